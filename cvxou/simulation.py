@@ -81,8 +81,14 @@ class VarianceGamma:
 
     def increments(self, rng: np.random.Generator, duration: float, rows: int, d: int) -> Array:
         """(rows, d): the sums of the jumps in `rows` intervals of this duration."""
-        clock = rng.gamma(duration / self.nu, self.nu, (rows, 1 if self.common else d))
-        return self.scale * np.sqrt(clock) * rng.standard_normal((rows, d))
+        total, shape = np.zeros((rows, d)), duration / self.nu
+        slots = total if self.common else total.reshape(-1, 1)
+        # Gamma(shape) is Gamma(1 + shape) U^(1 / shape). Over a short time, most such powers round to nothing.
+        uniform = rng.random(len(slots))
+        live = np.flatnonzero(uniform > checks.EPS**shape)
+        clock = self.nu * rng.standard_gamma(1 + shape, len(live)) * np.exp(np.log(uniform[live]) / shape)
+        slots[live] = self.scale * np.sqrt(clock)[:, None] * rng.standard_normal((len(live), slots.shape[1]))
+        return total
 
 
 def random_drift(
