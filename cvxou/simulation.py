@@ -83,7 +83,7 @@ class VarianceGamma:
         """(rows, d): the sums of the jumps in `rows` intervals of this duration."""
         total, shape = np.zeros((rows, d)), duration / self.nu
         slots = total if self.common else total.reshape(-1, 1)
-        # Gamma(shape) is Gamma(1 + shape) U^(1 / shape). Over a short time, most such powers round to nothing.
+        # Gamma(shape) is Gamma(1 + shape) U^(1 / shape). Over a short time, most such powers round to 0.
         uniform = rng.random(len(slots))
         live = np.flatnonzero(uniform > checks.EPS**shape)
         clock = self.nu * rng.standard_gamma(1 + shape, len(live)) * np.exp(np.log(uniform[live]) / shape)
@@ -263,7 +263,8 @@ def _arrivals(drift: Array, dt: float) -> list[tuple[float, Array]]:
         if count * drift.size > MAX_VALUES // 8:
             break
         nodes, weights = np.polynomial.legendre.leggauss(count)
-        parts = [(w * dt / 2, expm(-drift * (u + 1) * dt / 2)) for u, w in zip(nodes, weights, strict=True)]
+        ages, durations = (nodes + 1) * dt / 2, (weights * dt / 2).tolist()
+        parts = [(duration, expm(-drift * age)) for age, duration in zip(ages, durations, strict=True)]
         if (np.abs(sum(duration * decay @ decay.T for duration, decay in parts) - wanted) <= allowed).all():
             return parts
     raise ValueError("dt is too long to follow the decay of jumps under this drift; take shorter steps")

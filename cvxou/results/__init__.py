@@ -1,5 +1,5 @@
 """A fitted model: read it, forecast with it, keep it."""
 
-from cvxou.results.fit import Fit
+from cvxou.results.fit import Fit, Forecast, load
 
-__all__ = ["Fit"]
+__all__ = ["Fit", "Forecast", "load"]
