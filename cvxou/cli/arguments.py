@@ -1,0 +1,130 @@
+"""The command's options and help."""
+
+import csv
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from pathlib import Path
+from typing import Any, NoReturn
+
+from cvxou import __version__
+
+EXAMPLES = {
+    "demo": ["demo"],
+    "fit": [
+        "fit rates.csv",
+        "fit rates.csv --out results          # the fit, tables, a forecast and plots",
+        "fit scans.tsv --time t --group subject --mean each",
+        "fit ticks/ --scheduler tcp://127.0.0.1:8786 --json",
+    ],
+    "simulate": ["simulate --series 10 --jump-rate 2 --seed 1 --out path.csv --truth drift.csv"],
+    "verify": ["verify my_solver:solve --penalty slope --extra weights"],
+}
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"cvxou: error: {message} (see {self.prog} --help)\n")
+
+
+def parser() -> Parser:
+    top = Parser(
+        prog="cvxou",
+        description="Learn which series drive which: the sparse drift of an Ornstein-Uhlenbeck process.",
+        **_examples([lines[0] for lines in EXAMPLES.values()]),
+    )
+    top.add_argument("--version", action="version", version=f"cvxou {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_options, purpose in [
+        ("demo", _demo, "fit a simulated system with jumps, and compare with the truth"),
+        ("fit", _fit, "fit a file of time series"),
+        ("simulate", _simulate, "simulate a path from a random sparse drift"),
+        ("verify", _verify, "check your own solver against the reference"),
+    ]:
+        add_options(commands.add_parser(name, help=purpose, description=purpose, **_examples(EXAMPLES[name])))
+    return top
+
+
+def _examples(lines: list[str]) -> dict[str, Any]:
+    epilog = "\n  cvxou ".join(["examples:", *lines])
+    return {"epilog": epilog, "formatter_class": RawDescriptionHelpFormatter, "allow_abbrev": False}
+
+
+def names(text: str) -> list[str]:
+    """Names between commas; one that holds a comma goes in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True))
+
+
+def line_numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+def _demo(command: ArgumentParser) -> None:
+    command.add_argument("--seed", type=int, default=0, help="which system to draw (default: 0)")
+
+
+def _fit(command: ArgumentParser) -> None:
+    command.add_argument(
+        "file", metavar="FILE", help="CSV, TSV, Parquet, xlsx or npy, or a folder of Parquet files"
+    )
+
+    add = command.add_argument_group("reading").add_argument
+    add("--dt", type=float, help="the length of one step, which sets the unit of time")
+    add("--time", type=names, metavar="NAMES", help="the time column; several, as in year,month,day; or none")
+    add("--columns", type=names, action="extend", metavar="NAMES", help="the series to fit, as in a,b,c")
+    add("--group", metavar="NAME", help="the column that says which path a row belongs to")
+    add("--skip-row", type=line_numbers, action="extend", metavar="N", help="ignore line N, counted from 1")
+    add("--day-first", action="store_const", const=True, dest="dayfirst", help="01/02/2024 is 1 February")
+    add("--month-first", action="store_const", const=False, dest="dayfirst", help="01/02/2024 is 2 January")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves a doubt")
+
+    add = command.add_argument_group("model").add_argument
+    add(
+        "--penalty",
+        choices=["adaptive", "lasso", "slope", "none"],
+        default="adaptive",
+        help="default: adaptive",
+    )
+    add("--lam", type=float, help="the penalty's strength (default: tuned on held-out data)")
+    add("--mean", choices=["shared", "each", "none"], default="shared", help="one mean, one a path, or zero")
+    add("--no-jumps", action="store_false", dest="jumps", help="turn off the jump filter")
+
+    add = command.add_argument_group("running").add_argument
+    add("--threads", type=int, metavar="N", help="use at most N cores (default: all)")
+    add("--scheduler", metavar="ADDRESS", help="read the data on this Dask cluster")
+
+    add = command.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print one JSON object in place of the summary")
+    add("--out", type=Path, metavar="FOLDER", help="write the fit, its tables, a forecast and plots")
+    add("--horizon", type=int, default=20, metavar="STEPS", help="the length of that forecast (default: 20)")
+    add("--overwrite", action="store_true", help="replace files that exist")
+
+
+def _simulate(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--series", type=int, default=5, metavar="D", help="default: 5")
+    add("--steps", type=int, default=10_000, metavar="N", help="default: 10000")
+    add("--dt", type=float, default=0.05, help="the length of one step (default: 0.05)")
+    add("--density", type=float, default=0.2, help="the share of possible edges that exist (default: 0.2)")
+    add("--jump-rate", type=float, default=0, metavar="RATE", help="per series and unit of time (default: 0)")
+    add("--jump-scale", type=float, default=1, metavar="SCALE", help="of the Laplace jumps (default: 1)")
+    add("--method", choices=["exact", "euler"], default="exact", help="default: exact")
+    add("--seed", type=int, help="makes the output repeatable")
+    add(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="write the path to this .csv or .parquet file, not the screen",
+    )
+    add("--truth", type=Path, metavar="FILE", help="write the true drift to this .csv or .parquet file")
+    add("--overwrite", action="store_true", help="replace files that exist")
+
+
+def _verify(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("solver", metavar="MODULE:FUNCTION", help="solver(problem, lam); MODULE may be in the current folder")
+    add("--penalty", choices=["lasso", "slope"], default="lasso", help="default: lasso")
+    add(
+        "--extra", action="append", default=[], choices=["weights", "precision", "sequence"], help="add cases"
+    )
+    add("--only", metavar="NAME", help="replay one case")
+    add("--tol", type=float, help="the excess objective to allow, as a share of the depth")
+    add("--seed", type=int, help="draw another suite")

@@ -1,0 +1,126 @@
+"""One function for each command. It takes the parsed options, and returns the exit status."""
+
+import os
+import sys
+from argparse import Namespace
+from functools import reduce
+from importlib import import_module
+
+import numpy as np
+
+import cvxou
+from cvxou import checks
+from cvxou.cli import output
+from cvxou.results.files import check_free, drafts
+from cvxou.results.report import aligned, printable
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    print("cvxou:", printable(" ".join(message.splitlines())), file=sys.stderr)
+
+
+def demo(options: Namespace) -> int:
+    from cvxou.simulation import CompoundPoisson, generator
+
+    rng = generator(options.seed)
+    truth = cvxou.random_drift(6, seed=rng)
+    path, _ = cvxou.simulate(truth, 40_000, 0.02, jumps=CompoundPoisson(rate=1, scale=2), seed=rng)
+    print(
+        "Six simulated series, each with about one jump per unit of time. The fit sees only the path.\n",
+        flush=True,
+    )
+    found = cvxou.fit(path, dt=0.02)
+    print(found.summary(), end="\n\n")
+
+    def table(title: str, drift: checks.Array) -> list[str]:
+        cells = [[f"{value:.2f}" if value else "." for value in row] for row in drift]
+        rows = [[name, *row] for name, row in zip(found.names, cells, strict=True)]
+        return aligned([[title, *found.names], *rows])
+
+    print("The estimate beside the truth")
+    for ours, true in zip(table("estimate", found.drift), table("truth", truth), strict=True):
+        print(f"  {ours}   |   {true}")
+    chosen, real = (drift[~np.eye(len(truth), dtype=bool)] != 0 for drift in (found.drift, truth))
+    print(
+        f"  Found {np.sum(chosen & real)} of {real.sum()} true edges, and {np.sum(chosen & ~real)} false. "
+        f"Relative error: {np.linalg.norm(found.drift - truth) / np.linalg.norm(truth):.1%}.\n",
+        flush=True,
+    )
+
+    assert found.problem is not None
+    fast, slow = cvxou.solve(found.problem, found.lam), cvxou.reference.solve(found.problem, found.lam)
+    zeros = "the same" if np.array_equal(fast.coef == 0, slow.coef == 0) else "different"
+    print("The same problem, solved by the cvxpy reference")
+    print(f"  The two differ by at most {np.abs(fast.coef - slow.coef).max():.1e}, and have {zeros} zeros.")
+    return 0
+
+
+def fit(options: Namespace) -> int:
+    if options.out:  # refuse before the work, not after it
+        checks.count("--horizon", options.horizon)
+        check_free(output.folder_files(options.out), options.overwrite)
+    time = options.time[0] if options.time and len(options.time) == 1 else options.time
+    reading = {
+        name: getattr(options, name)
+        for name in ("dt", "columns", "group", "dayfirst", "decimal", "scheduler")
+    }
+    reading |= {"time": False if time == "none" else time, "skip": options.skip_row, "progress": True}
+    found = cvxou.fit(
+        options.file,
+        penalty=options.penalty,
+        lam=options.lam,
+        jumps=options.jumps,
+        mean={"shared": True, "each": "each", "none": False}[options.mean],
+        threads=options.threads,
+        **reading,
+    )
+    if options.out:
+        output.write_folder(found, options, reading)
+        say(f"wrote the fit, its tables and its plots to {options.out}")
+    print(output.as_json(found) if options.json else found.summary())
+    return 0
+
+
+def simulate(options: Namespace) -> int:
+    import pandas as pd
+
+    from cvxou.simulation import CompoundPoisson, generator
+
+    files = [file for file in (options.out, options.truth) if file]
+    for file in files:
+        checks.choice(f"the ending of {file}", file.suffix, (".csv", ".parquet"))
+    if len({file.resolve() for file in files}) < len(files):
+        raise ValueError("--out and --truth must be different files")
+    with drafts(files, options.overwrite) as hidden:
+        rng = generator(options.seed)
+        drift = cvxou.random_drift(checks.count("--series", options.series), options.density, seed=rng)
+        jumps = CompoundPoisson(options.jump_rate, options.jump_scale) if options.jump_rate else None
+        path, _ = cvxou.simulate(
+            drift, options.steps, options.dt, jumps=jumps, method=options.method, seed=rng
+        )
+        names = [f"x{k}" for k in range(len(drift))]
+        # The shortest decimals that round to the grid: 0.15, not 0.15000000000000002.
+        times = np.round(np.arange(len(path)) * options.dt, 12 - int(np.log10(options.dt)))
+        table = pd.DataFrame(path, pd.Index(times, name="time"), names, copy=False)
+        output.write_table(table, hidden[0] if options.out else None)
+        if options.truth:
+            output.write_table(pd.DataFrame(drift, pd.Index(names, name="target"), names), hidden[-1])
+    return 0
+
+
+def verify(options: Namespace) -> int:
+    module, _, function = options.solver.partition(":")
+    if not module or not function:
+        raise ValueError(f"the solver must be given as MODULE:FUNCTION, not {options.solver!r}")
+    sys.path.insert(0, os.getcwd())
+    try:
+        solver = reduce(getattr, function.split("."), import_module(module.removesuffix(".py")))
+    except (Exception, SystemExit) as error:  # importing runs the user's code, which may raise anything
+        raise ValueError(f"cannot load {options.solver}: {type(error).__name__}: {error}") from None
+    if not callable(solver):
+        raise ValueError(f"{options.solver} is not a function")
+    given = {name: value for name in ("only", "tol", "seed") if (value := getattr(options, name)) is not None}
+    report = cvxou.verify(solver, options.penalty, extras=tuple(options.extra), **given)
+    print(report)
+    return 0 if report.passed else 1

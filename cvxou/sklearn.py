@@ -1,0 +1,53 @@
+"""`cvxou.fit` as a scikit-learn estimator. Needs the `sklearn` extra."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import cvxou
+from cvxou.checks import Array
+
+
+class DriftEstimator(BaseEstimator):
+    """Learn the drift from X, one path with time down its rows. The parameters are those of `cvxou.fit`.
+
+    There is no y: each row is the target of the row before it. Split with `TimeSeriesSplit`, and never
+    shuffle. After `fit`, `result_` is the whole `cvxou.Fit`, and `drift_`, `mean_` and `lam_` are its own.
+    """
+
+    def __init__(
+        self,
+        dt: float = 1.0,
+        *,
+        penalty: str = "adaptive",
+        lam: float | None = None,
+        jumps: bool = True,
+        mean: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        self.dt = dt
+        self.penalty = penalty
+        self.lam = lam
+        self.jumps = jumps
+        self.mean = mean
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        self.result_ = cvxou.fit(X, time=False, **self.get_params())
+        self.drift_, self.mean_, self.lam_ = self.result_.drift, self.result_.mean, self.result_.lam
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """For each row of X, the expected row one step later."""
+        check_is_fitted(self)
+        return self.result_.predict(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """One-step skill on the path X: 0 for a random walk, and 1 for perfect forecasts."""
+        check_is_fitted(self)
+        return self.result_.score(
+            validate_data(self, X, dtype=np.float64, reset=False), dt=self.dt, time=False
+        )
