@@ -56,8 +56,8 @@ class Loss:
         rows = self.precision_factor.least_eigenvalue() if self.coupled else float(self.row_scale.min())
         return rows * self.gram_factor.least_eigenvalue()
 
-    def curvature(self, coef: Array) -> Array:
-        """precision B gram, for one matrix or a stack of them."""
+    def times_gram(self, coef: Array) -> Array:
+        """B gram, for one matrix or a stack of them."""
         size = len(self.gram)
         rows = coef.reshape(-1, size)
         if size >= 200 and len(places := np.flatnonzero(rows != 0)) < rows.size / 16:
@@ -65,7 +65,11 @@ class Loss:
 
             starts = np.searchsorted(places, np.arange(0, rows.size + 1, size))
             rows = csr_array((rows.ravel()[places], places % size, starts), shape=rows.shape)
-        product = (rows @ self.gram).reshape(coef.shape)
+        return (rows @ self.gram).reshape(coef.shape)
+
+    def curvature(self, coef: Array) -> Array:
+        """precision B gram."""
+        product = self.times_gram(coef)
         if self.coupled:
             return self.precision @ product
         if self.precision is not None:
@@ -107,7 +111,7 @@ class Loss:
                 return guess
         return lambda gradient: conjugate_gradients(
             lambda step: self.curvature(step) * mask, -gradient * mask, lambda r: -guess(r) * mask, 1e-14
-        )
+        )[0]
 
     def hessian(self, places: np.ndarray) -> Array:
         """The block of the Hessian for these entries of B, numbered along the rows."""
@@ -137,7 +141,7 @@ def inner(left: Array, right: Array) -> Array:
 def conjugate_gradients(
     apply: Step, target: Array, precondition: Step, tol: float, limit: int = 1000
 ) -> Array:
-    """Solve apply(x) = target for a positive semidefinite map, to `tol` in the preconditioner's norm."""
+    """Solve apply(x) = target for a positive semidefinite map, and say if the residual shrank by `tol`."""
     solution, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
     size = first = np.vdot(residual, direction)
@@ -151,4 +155,4 @@ def conjugate_gradients(
         preconditioned = precondition(residual)
         size, last = np.vdot(residual, preconditioned), size
         direction = preconditioned + size / last * direction
-    return solution
+    return solution, bool(size <= tol**2 * first)

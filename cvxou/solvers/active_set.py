@@ -1,0 +1,235 @@
+"""The Lasso without coupling: an exact active-set method, one row of B at a time.
+
+Each row minimises 1/2 x' G x + c' x + sum t_j |x_j|. With the signs s of the non-zero entries fixed this is a
+linear system, so the cost does not depend on the conditioning of G. The kernels share these names:
+
+    k       the number of active entries
+    active  their columns; x and s hold their values and signs in the same order, and s is 0 if free
+    U       the upper Cholesky factor of G[active, active], with the reciprocals of its diagonal
+    y       the solution of U' y = -(gradient + t s), so that the Newton step is U^-1 y
+"""
+
+import numpy as np
+
+from cvxou.checks import EPS, Array, Index
+from cvxou.runtime import kernel, ordered_map
+
+PIVOT = 1e-14
+"""A column is dependent if the active ones leave less than this share of its variance."""
+
+
+def solve_rows(
+    gram: Array,
+    cross: Array,
+    weights: Array,
+    lams: Array,
+    start: Array | None = None,
+    threads: int = 1,
+    rounds: int = 10_000,
+) -> Array:
+    """Minimisers of 1/2 tr(B gram B') + <cross, B> + lam |weights * B|_1, stacked, for positive `lams`."""
+    count, size = cross.shape
+    coefs = np.zeros((len(lams), count, size))
+    start = np.zeros_like(cross) if start is None else start
+    share = count if threads == 1 else -(-count // (4 * threads))
+
+    def run(first: int) -> None:
+        _rows(gram, cross, weights, lams, start, coefs, first, min(first + share, count), rounds)
+
+    list(ordered_map(run, range(0, count, share), threads))
+    return coefs
+
+
+@kernel
+def _rows(
+    G: Array, C: Array, W: Array, lams: Array, start: Array, out: Array, first: int, last: int, rounds: int
+) -> None:
+    d = len(G)
+    U, active, waiting = np.empty((d, d + 8)), np.empty(d, np.intp), np.empty(d, np.intp)
+    x, s, y, u = np.empty(d), np.empty(d), np.empty(d), np.empty(d)
+    gradient, excess, spread = np.empty(d), np.empty(d), np.empty(d)
+    for j in range(d):
+        spread[j] = np.sqrt(G[j, j])
+    for i in range(first, last):
+        c, w, k = C[i], W[i], np.intp(0)
+        for j in range(d):
+            if start[i, j] != 0 and _border(G, U, active, k, j, u):
+                x[k], s[k] = start[i, j], np.sign(start[i, j]) * (w[j] > 0)
+                k += 1
+        _gradient(G, c, active, x, k, gradient)
+        for n in range(len(lams)):
+            lam = lams[n]
+            for turn in range(min(rounds, 20 * d + 20)):
+                for a in range(k):
+                    y[a] = -gradient[active[a]] - lam * w[active[a]] * s[a]
+                _forward(U, y, k)
+                before = k
+                if turn > 0 or k == 0:  # at a new lam, first follow the entries that are already active
+                    count = _violators(gradient, c, w, lam, spread, active, x, k, excess, waiting)
+                    k = _enter(G, U, active, x, s, y, k, gradient, w, lam, excess, waiting, count, u)
+                    if k == before:
+                        break
+                k = _newton(U, active, x, s, y, k, u)
+                _gradient(G, c, active, x, k, gradient)
+            for a in range(k):
+                out[n, i, active[a]] = x[a]
+
+
+@kernel
+def _gradient(G: Array, c: Array, active: Index, x: Array, k: int, out: Array) -> None:
+    for j in range(len(c)):
+        out[j] = c[j]
+    for a in range(0, k - 3, 4):  # four rows at a time, to load and store `out` less often
+        g0, g1, g2, g3 = G[active[a]], G[active[a + 1]], G[active[a + 2]], G[active[a + 3]]
+        x0, x1, x2, x3 = x[a], x[a + 1], x[a + 2], x[a + 3]
+        for j in range(len(c)):
+            out[j] += x0 * g0[j] + x1 * g1[j] + x2 * g2[j] + x3 * g3[j]
+    for a in range(k - k % 4, k):
+        g0, x0 = G[active[a]], x[a]
+        for j in range(len(c)):
+            out[j] += x0 * g0[j]
+
+
+@kernel
+def _violators(
+    gradient: Array,
+    c: Array,
+    w: Array,
+    lam: float,
+    spread: Array,
+    active: Index,
+    x: Array,
+    k: int,
+    excess: Array,
+    waiting: Index,
+) -> int:
+    """List in `waiting` the zero entries whose gradient passes its threshold by more than rounding."""
+    size = 0.0
+    for a in range(k):
+        size += abs(x[a]) * spread[active[a]]
+    count = 0
+    for j in range(len(c)):
+        excess[j] = abs(gradient[j]) - lam * w[j] - 4 * EPS * (abs(c[j]) + size * spread[j])
+        count += excess[j] > 0
+    for a in range(k):
+        count -= excess[active[a]] > 0
+        excess[active[a]] = 0.0
+    found, j = 0, 0
+    while found < count:
+        if excess[j] > 0:
+            waiting[found], excess[found] = j, excess[j] / spread[j]
+            found += 1
+        j += 1
+    return count
+
+
+@kernel
+def _enter(
+    G: Array,
+    U: Array,
+    active: Index,
+    x: Array,
+    s: Array,
+    y: Array,
+    k: int,
+    gradient: Array,
+    w: Array,
+    lam: float,
+    excess: Array,
+    waiting: Index,
+    count: int,
+    u: Array,
+) -> int:
+    """Activate violators, worst first, until a few have been explained away by those before them.
+
+    A dependent column enters alone, with a tiny pivot. The Newton step is then a long move along the null
+    direction, which stops where another entry reaches zero: the two swap.
+    """
+    before, refused = k, 0
+    while count > 0 and refused < 3:
+        best = 0
+        for n in range(1, count):
+            if excess[n] > excess[best]:
+                best = n
+        j = waiting[best]
+        count -= 1
+        waiting[best], excess[best] = waiting[count], excess[count]
+        independent = _border(G, U, active, k, j, u)
+        sign = -np.sign(gradient[j])
+        pull = -gradient[j] - lam * w[j] * sign
+        for a in range(k):
+            pull -= u[a] * y[a]
+        if pull * sign > 0 and (independent or k == before):
+            x[k], s[k], y[k] = 0.0, sign * (w[j] > 0), pull * U[k, k]
+            k += 1
+            if not independent:
+                break
+        else:
+            refused += 1
+    return k
+
+
+@kernel
+def _border(G: Array, U: Array, active: Index, k: int, j: int, u: Array) -> bool:
+    """Write column j as the next of U, leave a copy in `u`, and say whether it is independent."""
+    for a in range(k):
+        u[a] = G[j, active[a]]
+    _forward(U, u, k)
+    pivot = G[j, j]
+    for a in range(k):
+        U[a, k] = u[a]
+        pivot -= u[a] * u[a]
+    least = PIVOT * G[j, j]
+    active[k], U[k, k] = j, 1 / np.sqrt(max(pivot, least))
+    return pivot > least
+
+
+@kernel
+def _newton(U: Array, active: Index, x: Array, s: Array, y: Array, k: int, step: Array) -> int:
+    """Go to the minimum for the present signs, dropping each entry that reaches zero on the way."""
+    while True:
+        for a in range(k - 1, -1, -1):
+            total = y[a]
+            for b in range(np.uint64(a + 1), np.uint64(k)):  # unsigned indices let the loop vectorise
+                total -= U[a, b] * step[b]
+            step[a] = total * U[a, a]
+        length, blocker = 1.0, -1
+        for a in range(k):
+            if s[a] * (x[a] + length * step[a]) < 0:
+                length, blocker = max(-x[a] / step[a], 0.0) if step[a] != 0 else 0.0, a
+        for a in range(k):
+            x[a] += length * step[a]
+            y[a] *= 1 - length
+        if blocker < 0:
+            return k
+        k -= 1
+        for a in range(blocker, k):
+            active[a], x[a], s[a] = active[a + 1], x[a + 1], s[a + 1]
+        _drop(U, y, k, blocker)
+
+
+@kernel
+def _drop(U: Array, y: Array, k: int, gone: int) -> None:
+    """Remove a column of U, leaving k, and restore the triangle by Givens rotations."""
+    for a in range(k + 1):
+        if a > gone:
+            U[a, a] = 1 / U[a, a]
+        for b in range(np.uint64(max(a - 1, gone)), np.uint64(k)):
+            U[a, b] = U[a, b + np.uint64(1)]
+    for a in range(gone, k):
+        reciprocal = 1 / np.sqrt(U[a, a] ** 2 + U[a + 1, a] ** 2)
+        cos, sin = U[a, a] * reciprocal, U[a + 1, a] * reciprocal
+        upper, lower = U[a], U[a + 1]
+        for b in range(np.uint64(a + 1), np.uint64(k)):
+            upper[b], lower[b] = cos * upper[b] + sin * lower[b], cos * lower[b] - sin * upper[b]
+        y[a], y[a + 1] = cos * y[a] + sin * y[a + 1], cos * y[a + 1] - sin * y[a]
+        U[a, a] = reciprocal
+
+
+@kernel
+def _forward(U: Array, v: Array, k: int) -> None:
+    """Overwrite v with the solution of U' z = v."""
+    for a in range(k):
+        z = v[a] = v[a] * U[a, a]
+        for b in range(np.uint64(a + 1), np.uint64(k)):
+            v[b] -= z * U[a, b]

@@ -1,0 +1,191 @@
+"""Choose a method, run it along the penalties, and return only what the certificate accepts."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvxou import checks
+from cvxou.certificate import NotCertifiedError, Solution, assess
+from cvxou.checks import Array
+from cvxou.loss import Step
+from cvxou.problem import Problem
+from cvxou.runtime import ordered_map, serial_blas, thread_count
+from cvxou.solvers.active_set import solve_rows
+from cvxou.solvers.coupled import Coupled
+from cvxou.solvers.newton import Newton
+from cvxou.solvers.splitting import Splitting
+
+Steps = Iterator[tuple[Array, float]]
+"""Iterates, each with a residual that shrinks in step with its gap."""
+
+THREADED_SIZE = 150
+"""Below this many series, threads cost more than they save."""
+
+MAX_PATH_BYTES = 2**33
+
+
+def solve(
+    problem: Problem, lam: float, tol: float = 1e-8, *, max_iter: int = 10_000, threads: int | None = None
+) -> Solution:
+    """Minimise `problem` at `lam`. See `solve_path`."""
+    lam = checks.number("lam", lam, zero=True)
+    return solve_path(problem, [lam], tol, max_iter=max_iter, threads=threads)[0]
+
+
+def solve_path(
+    problem: Problem,
+    lams: ArrayLike,
+    tol: float = 1e-8,
+    *,
+    max_iter: int = 10_000,
+    threads: int | None = None,
+) -> list[Solution]:
+    """Minimise `problem` at each of `lams`, and return the solutions in that order.
+
+    Args:
+        tol: The largest gap to accept. Where rounding keeps the gap above it, `problem.floor` is accepted.
+        max_iter: The most iterations for one lam.
+        threads: The most cores to use; all by default.
+
+    Raises:
+        NotCertifiedError: If a gap stays too wide. It carries the best iterate.
+    """
+    if not isinstance(problem, Problem):
+        raise ValueError(f"problem must be a cvxou.Problem, not {type(problem).__name__}")
+    lams = checks.array("lams", lams, (None,))
+    if (lams < 0).any():
+        raise ValueError(f"lams must be >= 0, not {lams.min()}")
+    if len(lams) * problem.gram.nbytes > MAX_PATH_BYTES:
+        raise ValueError(f"lams has {len(lams):,} values, whose solutions would take over 8 GB")
+    tol, max_iter = checks.number("tol", tol, zero=True), checks.count("max_iter", max_iter)
+    threads = min(thread_count(threads), 1 + (problem.size // THREADED_SIZE) ** 2)
+
+    falling, places = np.unique(-lams, return_inverse=True)
+    with serial_blas():
+        solutions = _falling_path(problem, -falling, tol, max_iter, threads)
+    for lam, solution in zip(-falling, solutions, strict=True):
+        if solution.gap > tol and solution.gap > problem.floor:
+            raise NotCertifiedError(
+                f"could not certify lam = {lam:.6g}: the gap reached is {solution.gap:.3g}, above tol = {tol:.3g};"
+                " raise tol or max_iter, or put the series on one scale",
+                solution,
+            )
+    return [solutions[place] for place in places]
+
+
+def _falling_path(problem: Problem, lams: Array, tol: float, max_iter: int, threads: int) -> list[Solution]:
+    lam_max = problem.lam_max
+    above, positive = int(np.sum((lams >= lam_max) & (lams > 0))), int(np.sum(lams > 0))
+    inside = lams[above:positive]
+    top = np.zeros_like(problem.cross) if problem.free_step is None else _refined(problem, problem.free_step)
+    solutions = assess(problem, lams[:above], np.repeat(top[None], above, axis=0)) if above else []
+
+    if problem.penalty == "lasso" and not problem.loss.coupled:
+        solutions += _separate_rows(problem, inside, tol, max_iter, threads)
+    else:  # each thread follows its own interleaved share of the path
+        shares = max(min(threads, len(inside) // 3), 1)
+        paths = list(
+            ordered_map(
+                lambda first: Follower(problem, tol, max_iter, threads // shares).path(
+                    inside[first::shares], top
+                ),
+                range(shares),
+                shares,
+            )
+        )
+        solutions += [paths[n % shares][n // shares] for n in range(len(inside))]
+
+    if positive < len(lams):
+        solutions += assess(problem, np.zeros(1), _refined(problem, problem.unpenalised_step)[None])
+    return solutions
+
+
+def _refined(problem: Problem, step: Step) -> Array:
+    """A Newton step from zero, and a second to remove its rounding."""
+    coef = step(problem.cross)
+    return coef + step(problem.loss.gradient(coef))
+
+
+def _separate_rows(problem: Problem, lams: Array, tol: float, max_iter: int, threads: int) -> list[Solution]:
+    scale = problem.loss.row_scale[:, None]
+    weights = (np.ones_like(problem.cross) if problem.weights is None else problem.weights) / scale
+    coefs = solve_rows(problem.gram, problem.cross / scale, weights, lams, threads=threads, rounds=max_iter)
+    batch = max(2**15 // problem.gram.size, 1)  # as many as fit in cache
+    batches = ordered_map(
+        lambda n: assess(problem, lams[n : n + batch], coefs[n : n + batch]),
+        range(0, len(lams), batch),
+        threads,
+    )
+    return list(chain.from_iterable(batches))
+
+
+class Follower:
+    """Runs the iterative methods along a falling path."""
+
+    def __init__(self, problem: Problem, tol: float, max_iter: int, threads: int) -> None:
+        self.problem, self.tol, self.max_iter, self.threads = problem, tol, max_iter, threads
+        self.gap_per_residual = 0.0
+        """Learned from each check, so that the next is made only when it is likely to pass."""
+
+    def path(self, lams: Array, top: Array) -> list[Solution]:
+        """Solve at each lam, starting on the line through the last two solutions."""
+        solutions, last_lam, last, slope = [], self.problem.lam_max, top, np.zeros_like(top)
+        for lam in lams.tolist():
+            solutions.append(self._solve(lam, last + slope * (lam - last_lam)))
+            coef = solutions[-1].coef
+            slope = (coef - last) / min(lam - last_lam, -1e-3 * lam)
+            last_lam, last = lam, coef
+        return solutions
+
+    def _solve(self, lam: float, start: Array) -> Solution:
+        problem, budget, best = self.problem, self.max_iter, None
+        if (steps := self._cheap_steps(lam, start)) is not None:
+            best, used = self._run(lam, steps, budget)
+            if best.gap <= self.tol or used == budget:
+                return best
+            start, budget = best.coef, budget - used
+        finished, _ = self._run(lam, Newton(problem).steps(lam, start), budget)
+        return finished if best is None or finished.gap < best.gap else best
+
+    def _cheap_steps(self, lam: float, start: Array) -> Steps | None:
+        weights = self.problem.weights
+        if self.problem.penalty == "lasso":
+            return self._coupled.steps(lam * (np.ones_like(start) if weights is None else weights), start)
+        return None if self._splitting is None else self._splitting.steps(lam, start)
+
+    @cached_property
+    def _coupled(self) -> Coupled:
+        return Coupled(self.problem.loss, self.threads)
+
+    @cached_property
+    def _splitting(self) -> Splitting | None:
+        weights = self.problem.weights
+        return (
+            Splitting(self.problem)
+            if weights is None or np.ptp(weights[self.problem.penalised]) == 0
+            else None
+        )
+
+    def _run(self, lam: float, steps: Steps, budget: int) -> tuple[Solution, int]:
+        """The best iterate and the number taken, once the gap is under tol or has stopped falling."""
+        best, used, patience = None, 0, 50 + 2 * self.problem.size
+        gaps = [np.inf, np.inf]
+        for used, (coef, residual) in enumerate(islice(steps, budget), 1):
+            overdue = used % patience == 0 or used == budget
+            if residual * self.gap_per_residual > 0.8 * self.tol and not overdue:
+                continue
+            solution = assess(self.problem, np.array([lam]), coef[None])[0]
+            stuck = best is not None and best.gap / 2 < solution.gap <= self.problem.floor
+            if best is None or solution.gap < best.gap:
+                best = solution
+            if residual > 0 and solution.gap < np.inf:
+                self.gap_per_residual = solution.gap / residual
+            if overdue:
+                gaps.append(best.gap)
+            if best.gap <= self.tol or stuck or (overdue and best.gap > gaps[-3] / 10):
+                break
+        assert best is not None
+        return best, used
