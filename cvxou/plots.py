@@ -3,15 +3,15 @@
 In all of them, red means that the source pushes the target up, and blue that it pushes it down.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from cvxou import checks
 from cvxou.checks import Array, Index
@@ -19,8 +19,8 @@ from cvxou.results import Fit, dynamics, inference, new_data
 from cvxou.results.report import printable
 
 UP, DOWN, INK, FAINT = "#c0392b", "#2166ac", "#333333", "#999999"
-MAX_NODES = 100
-MAX_TICKS = 25
+MAX_NAMES = 32
+"""With more series than this, the heat map names only some, and the network draws only the linked ones."""
 
 
 def heatmap(fit: Fit, truth: ArrayLike | None = None, *, standardise: bool = False, ax: Any = None) -> Any:
@@ -36,11 +36,11 @@ def heatmap(fit: Fit, truth: ArrayLike | None = None, *, standardise: bool = Fal
     axes = _axes(ax, 1, len(panels), (1.5 + 5 * len(panels), 5.5))
     sizes = np.abs(list(panels.values()))
     limit = sizes[:, ~np.eye(d, dtype=bool)].max(initial=0) or sizes.max() or 1.0
-    ticks = range(0, d, -(-d // MAX_TICKS))
+    ticks, block = range(0, d, math.ceil(d / MAX_NAMES)), math.ceil(d / 200)
     labels = [_label(fit.names[k]) for k in ticks]
     for axis, (title, matrix) in zip(axes, panels.items(), strict=True):
-        shown = _pooled(matrix, -(-d // 200))
-        span = len(shown) * -(-d // 200) - 0.5
+        shown = _pooled(matrix, block)
+        span = len(shown) * block - 0.5
         image = axis.imshow(
             np.ma.masked_equal(shown, 0),
             "RdBu",
@@ -61,65 +61,62 @@ def heatmap(fit: Fit, truth: ArrayLike | None = None, *, standardise: bool = Fal
     return axes[0] if truth is None else axes
 
 
-def network(fit: Fit, *, most: int = 120, ax: Axes | None = None) -> Axes:
+def network(fit: Fit, *, most: int = 80, ax: Axes | None = None) -> Axes:
     """Arrows from each source to its targets: the `most` strongest, thicker the stronger they are."""
     targets, sources = inference.chosen_edges(fit.model)
     total, d = len(targets), len(fit.names)
     count = min(checks.count("most", most), total)
-    while len(np.union1d(targets[:count], sources[:count])) > MAX_NODES:
-        count -= 1
     targets, sources = targets[:count], sources[:count]
     (axis,) = _axes(ax, 1, 1, (7, 7))
-
-    # Linked series sit near each other on the circle, which keeps the arrows short.
-    links = coo_array((np.ones(count), (targets, sources)), (d, d)).tocsr()
-    nodes = reverse_cuthill_mckee(links) if d > 12 else np.arange(d)
-    nodes = nodes[np.isin(nodes, [targets, sources])] if d > MAX_NODES else nodes
-    angles = np.pi / 2 - 2 * np.pi * np.arange(len(nodes)) / max(len(nodes), 1)
-    places = np.zeros((d, 2))
-    places[nodes] = np.column_stack([np.cos(angles), np.sin(angles)])
-    size = float(np.interp(len(nodes), [10, MAX_NODES], [11, 6]))
-    axis.scatter(*places[nodes].T, s=size**2, color=INK, zorder=3)
-    for node, angle in zip(nodes, np.degrees(angles), strict=True):
-        left = places[node, 0] < -1e-9
-        style: dict[str, Any] = {"ha": "right" if left else "left", "va": "center", "fontsize": size}
-        if len(nodes) > 24:
-            style |= {"rotation": angle + 180 * left, "rotation_mode": "anchor"}
-        elif abs(places[node, 0]) < 1e-9:
-            style["ha"] = "center"
-        axis.annotate(
-            _label(fit.names[node]),
-            places[node],
-            1.2 * size * places[node],
-            textcoords="offset points",
-            **style,
-        )
+    nodes = np.arange(d) if d <= MAX_NAMES else np.union1d(targets, sources)
+    size = float(np.interp(len(nodes), [10, 100], [11, 6]))
+    places = dict(zip(nodes, _ring(axis, [fit.names[node] for node in nodes], size), strict=True))
 
     weights = dynamics.standardised(fit.model, fit.drift)[targets, sources]
     for target, source, weight in zip(targets[::-1], sources[::-1], weights[::-1], strict=True):
-        share = abs(weight / weights[0])
+        start, end, share = places[source], places[target], abs(weight / weights[0])
+        # Every arrow bends to its right, to miss the one coming back; short ones bend inwards, off the ring.
+        bend = 0.08 + 0.6 * np.sign((start / end).imag) * max((start / end).real, 0) ** 2
         arrow = FancyArrowPatch(
-            tuple(places[source]),
-            tuple(places[target]),
+            (start.real, start.imag),
+            (end.real, end.imag),
             arrowstyle="-|>",
-            connectionstyle="arc3,rad=0.12",
-            mutation_scale=1.4 * size,
+            connectionstyle=f"arc3,rad={bend:f}",
+            mutation_scale=1.6 * size,
             shrinkA=0.7 * size,
             shrinkB=0.7 * size,
             color=UP if weight < 0 else DOWN,
-            linewidth=size * (0.05 + 0.2 * share),
-            alpha=0.4 + 0.5 * share,
+            linewidth=size * (0.06 + 0.16 * share**2),
+            alpha=0.5 + 0.4 * share,
         )
         axis.add_artist(arrow)
-    keys = [
-        axis.plot([], [], color=UP, label="pushes up")[0],
-        axis.plot([], [], color=DOWN, label="pushes down")[0],
-    ]
+    keys = [Line2D([], [], color=UP, label="pushes up"), Line2D([], [], color=DOWN, label="pushes down")]
     axis.legend(handles=keys, loc="lower center", ncols=2, frameon=False, borderaxespad=0)
     title = f"The {count} strongest of {total:,} edges" if count < total else f"Edges: {total or 'none'}"
     axis.set(title=title, xlim=(-1.35, 1.35), ylim=(-1.35, 1.25), aspect="equal")
     axis.set_axis_off()
     return axis
+
+
+def _ring(axis: Axes, names: list[str], size: float) -> np.ndarray:
+    """Draw named dots clockwise round the unit circle, and return their places as complex numbers."""
+    places = np.round(1j * np.exp(np.linspace(0, -2j * np.pi, len(names), endpoint=False)), 9)
+    axis.scatter(places.real, places.imag, s=size**2, color=INK, zorder=3)
+    for name, place in zip(names, places, strict=True):
+        left, offset = place.real < 0, 1.2 * size * place
+        style: dict[str, Any] = {"ha": "right" if left else "left", "va": "center", "fontsize": size}
+        if len(names) > 16:
+            style |= {"rotation": np.angle(place, deg=True) + 180 * left, "rotation_mode": "anchor"}
+        elif place.real == 0:
+            style["ha"] = "center"
+        axis.annotate(
+            _label(name),
+            (place.real, place.imag),
+            (offset.real, offset.imag),
+            textcoords="offset points",
+            **style,
+        )
+    return places
 
 
 def penalty_path(fit: Fit, *, ax: Any = None) -> Any:
@@ -161,13 +158,8 @@ def series(
 
     `names` defaults to the eight series with most jumps. The keywords are those that read `data` for the fit.
     """
-    if names is None:
-        chosen = sorted(np.argsort(-fit.jumps.counts, kind="stable")[:8])
-    else:
-        chosen = [
-            new_data.position("names", name, fit.names)
-            for name in ([names] if isinstance(names, str) else names)
-        ]
+    jumpiest = sorted(np.argsort(-fit.jumps.counts, kind="stable")[:8].tolist())
+    chosen = jumpiest if names is None else new_data.positions(names, fit.names)
     panel, columns = new_data.open_panel(fit, data, reading)
     times, values = panel.table()
     if fit.jumps.rows.max(initial=0) >= len(values):
@@ -187,28 +179,35 @@ def series(
     return axis
 
 
-def forecast(fit: Fit, names: Sequence[str | int] | None = None, steps: int = 20, *, ax: Any = None) -> Any:
-    """A fan for each of `names` (the first six by default): the expected path, in 50% and 90% bands."""
-    names = fit.names[:6] if names is None else [names] if isinstance(names, str) else names
-    chosen = [new_data.position("names", name, fit.names) for name in names]
-    fans = [fit.forecast(steps, level=level) for level in (0.9, 0.5)]
+def forecast(
+    fit: Fit,
+    data: Any = None,
+    names: Sequence[str | int] | None = None,
+    *,
+    steps: int = 20,
+    ax: Any = None,
+    **reading: Any,
+) -> Any:
+    """A fan for each of `names` (the first six by default), after the end of the fitted `data` if given."""
+    names = fit.names[:6] if names is None else names
+    chosen = new_data.positions(names, fit.names)
+    fans = {level: fit.forecast(steps, level=level, names=names) for level in (0.9, 0.5)}
+    past = fit.last[None]
+    if data is not None:
+        panel, columns = new_data.open_panel(fit, data, reading)
+        past = panel.table()[1][max(panel.path_starts[-1], panel.rows - 3 * steps) :, columns]
     across = 1 + (len(chosen) % 2 == 0)
-    down = checks.count("the number of names", len(chosen)) // across
-    axes = _axes(ax, down, across, (3 + 3.5 * across, 1.5 + 1.7 * down))
-    for axis, k in zip(axes, chosen, strict=True):
-        for fan, band in zip(fans, ("90%", "50%"), strict=True):
-            mean, low, high = (np.r_[fit.last[k], table.iloc[:, k]] for table in fan)
+    down = len(chosen) // across
+    axes = _axes(ax, down, across, (3 + 3.5 * across, 1.5 + 1.5 * down))
+    for column, (axis, k) in enumerate(zip(axes, chosen, strict=True)):
+        for level, fan in fans.items():
+            mean, low, high = (np.r_[fit.last[k], table.iloc[:, column]] for table in fan)
             axis.fill_between(
-                range(steps + 1),
-                low,
-                high,
-                color=DOWN,
-                alpha=0.15 if band == "90%" else 0.3,
-                linewidth=0,
-                label=band,
+                range(steps + 1), low, high, fc=DOWN, alpha=0.6 - level / 2, label=f"{level:.0%}"
             )
-        axis.plot(mean, color=INK, label="expected")
-        axis.set(ylabel=_label(fit.names[k]), xlim=(0, steps))
+        axis.plot(mean, color=DOWN, label="expected")
+        axis.plot(range(1 - len(past), 1), past[:, k], color=INK, linewidth=1)
+        axis.set(ylabel=_label(fit.names[k]), xlim=(1 - len(past), steps))
         axis.locator_params("x", integer=True)
     axes[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=8, frameon=False)
     for axis in axes[-across:]:
@@ -242,7 +241,7 @@ def _pooled(matrix: Array, size: int) -> Array:
 
 def _extremes(line: Array, stretches: int = 2000) -> Index:
     """Rows enough to draw `line` as it looks: the lowest and highest of each short stretch."""
-    size = -(-len(line) // stretches)
+    size = math.ceil(len(line) / stretches)
     blocks = np.pad(line, (0, -len(line) % size), constant_values=np.nan).reshape(-1, size)
     lowest = np.nan_to_num(blocks, nan=np.inf).argmin(axis=1)
     highest = np.nan_to_num(blocks, nan=-np.inf).argmax(axis=1)

@@ -99,6 +99,10 @@ class Shocks:
     rest: Array
     """(k, d): the loadings of Gaussian noise that covers the directions which the sample misses."""
 
+    def through(self, matrix: Array) -> "Shocks":
+        """The law of matrix @ shock."""
+        return Shocks(self.sample @ matrix.T, self.rest @ matrix.T)
+
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         drawn = self.sample[rng.integers(len(self.sample), size=count)]
         return drawn + rng.standard_normal((count, len(self.rest))) @ self.rest if len(self.rest) else drawn

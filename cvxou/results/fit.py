@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -148,6 +149,7 @@ class Fit:
         steps: int = 10,
         *,
         level: float = 0.9,
+        names: Sequence[str | int] | None = None,
         start: Any = None,
         path: Any = None,
         draws: int = 2000,
@@ -156,21 +158,24 @@ class Fit:
         """The expected rows after `start` (the end of the data by default), with bands of this coverage.
 
         The bands are quantiles of `draws` futures whose errors are resampled from the fit's own, so they
-        include the risk of jumps. They do not include the error in the fitted drift.
+        include the risk of jumps. They do not include the error in the fitted drift. `names` keeps only
+        those series, which saves time when there are many.
         """
         from cvxou.simulation import generator
 
         tail = (1 - inference.probability("level", level)) / 2
         centre, expected = self._origin(start, path)
-        rng, spread = generator(seed), self._room("draws", draws)
-        mean, low, high = (self._room("steps", steps) for _ in range(3))
+        chosen = new_data.positions(self.names if names is None else names, self.names)
+        rng, spread = generator(seed), _room("draws", draws, len(chosen))
+        tables = mean, low, high = [_room("steps", steps, len(chosen)) for _ in range(3)]
+        echo = np.eye(len(self.names))[chosen]  # what is left in the chosen series of a shock k steps old
         with np.errstate(over="ignore", invalid="ignore"):
             for k in range(steps):
-                expected = self._step(expected)
-                spread = spread @ self._step.matrix.T + self._shocks.draw(rng, draws)
-                mean[k] = centre + expected
+                spread += self._shocks.through(echo).draw(rng, draws)
+                expected, echo = self._step(expected), echo @ self._step.matrix
+                mean[k] = (centre + expected)[chosen]
                 low[k], high[k] = mean[k] + np.quantile(np.sort(spread.T), [tail, 1 - tail], axis=1)
-        return Forecast(self._by_step(mean, 1), self._by_step(low, 1), self._by_step(high, 1))
+        return Forecast(*(_by_step(table, 1, [self.names[k] for k in chosen]) for table in tables))
 
     def simulate(self, steps: int, *, start: Any = None, path: Any = None, seed: Seed = None) -> DataFrame:
         """One future of steps + 1 rows, from `start` (the end of the data), with resampled errors."""
@@ -180,16 +185,16 @@ class Fit:
         rows = empty_path(checks.count("steps", steps) + 1, len(first))
         rows[0], rows[1:] = first, self._shocks.draw(generator(seed), steps) + self._step.offset
         propagate(np.ascontiguousarray(self._step.matrix), rows)
-        return self._by_step(rows + centre, 0)
+        return _by_step(rows + centre, 0, self.names)
 
     def impulse_response(self, source: str | int, steps: int = 20) -> DataFrame:
         """How every series is expected to move after `source` alone is raised by one of its own units."""
-        rows = self._room("steps", steps, extra=1)
+        rows = _room("steps", steps, len(self.names), extra=1)
         rows[0, new_data.position("source", source, self.names)] = 1
         with np.errstate(over="ignore", invalid="ignore"):
             for k in range(steps):
                 rows[k + 1] = self._step.matrix @ rows[k]
-        return self._by_step(rows, 0)
+        return _by_step(rows, 0, self.names)
 
     def score(self, data: Any, **reading: Any) -> float:
         """Skill on new data: 1 - (squared one-step error) / (a random walk's), averaged over the series.
@@ -230,16 +235,6 @@ class Fit:
         rows, _ = new_data.unwrap("start", self.last if start is None else start, self.names)
         return self._centre(path), checks.array("start", rows, (1, len(self.names)))[0] - self._centre(path)
 
-    def _room(self, name: str, rows: int, extra: int = 0) -> Array:
-        if checks.count(name, rows) * len(self.names) > MAX_CELLS:
-            raise ValueError(f"{name} times the number of series must be at most {MAX_CELLS:,}")
-        return np.zeros((rows + extra, len(self.names)))
-
-    def _by_step(self, rows: Array, first: int) -> DataFrame:
-        if not np.isfinite(rows).all():
-            raise ValueError("the fitted drift is not stable, and overflows over so many steps")
-        return _frame(rows, range(first, first + len(rows)), self.names).rename_axis(index="step")
-
 
 def load(file: str | PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. The file is plain data: nothing in it is run."""
@@ -250,3 +245,15 @@ def _frame(data: Any, index: Any = None, columns: Any = None) -> DataFrame:
     import pandas as pd
 
     return pd.DataFrame(data, index, columns, copy=True)
+
+
+def _room(name: str, rows: int, series: int, extra: int = 0) -> Array:
+    if checks.count(name, rows) * series > MAX_CELLS:
+        raise ValueError(f"{name} times the number of series must be at most {MAX_CELLS:,}")
+    return np.zeros((rows + extra, series))
+
+
+def _by_step(rows: Array, first: int, names: Sequence[str]) -> DataFrame:
+    if not np.isfinite(rows).all():
+        raise ValueError("the fitted drift is not stable, and overflows over so many steps")
+    return _frame(rows, range(first, first + len(rows)), names).rename_axis(index="step")

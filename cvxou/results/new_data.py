@@ -27,6 +27,14 @@ def position(argument: str, key: Any, names: Sequence[str]) -> int:
     raise ValueError(f"{argument} must be one of {listed(names)}, not {key!r}")
 
 
+def positions(keys: Sequence[str | int], names: Sequence[str]) -> list[int]:
+    """Where the series in a `names` argument are."""
+    found = [position("names", key, names) for key in ([keys] if isinstance(keys, str | int) else keys)]
+    if not found:
+        raise ValueError("names must hold at least one series")
+    return found
+
+
 def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
