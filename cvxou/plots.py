@@ -14,7 +14,7 @@ from matplotlib.patches import FancyArrowPatch
 from numpy.typing import ArrayLike
 
 from cvxou import checks
-from cvxou.checks import Array, Index
+from cvxou.checks import Array
 from cvxou.results import Fit, dynamics, inference, new_data
 from cvxou.results.report import printable
 
@@ -161,20 +161,24 @@ def series(
     jumpiest = sorted(np.argsort(-fit.jumps.counts, kind="stable")[:8].tolist())
     chosen = jumpiest if names is None else new_data.positions(names, fit.names)
     panel, columns = new_data.open_panel(fit, data, reading)
-    times, values = panel.table()
-    if fit.jumps.rows.max(initial=0) >= len(values):
+    if fit.jumps.rows.max(initial=0) >= panel.rows:
         raise ValueError("data must be what was fitted, but it has too few rows")
-    several = len(panel.path_names) > 1
-    times = np.arange(len(values)) if several else np.asarray(times)
+    # A long path is thinned, except around its jumps.
+    rows = np.union1d(
+        np.arange(0, panel.rows, math.ceil(panel.rows / 10_000)), [fit.jumps.rows - 1, fit.jumps.rows]
+    )
+    values = new_data.values_at(panel, rows, [columns[k] for k in chosen])
+    timed = len(panel.path_names) == 1 and not panel.streamed
+    times = panel.table()[0][rows] if timed else rows
     (axis,) = _axes(ax, 1, 1, (9, 1.5 + 0.6 * len(chosen)))
-    for level, k in enumerate(chosen):
-        line = values[:, columns[k]]
-        line = 0.85 * ((line - np.nanmin(line)) / (np.nanmax(line) - np.nanmin(line) or 1) - 0.5) - level
-        kept, jumped = _extremes(line), fit.jumps.rows[fit.jumps.series == k]
-        axis.plot(times[kept], line[kept], color=INK, linewidth=0.7)
+    for level, (k, line) in enumerate(zip(chosen, values.T, strict=True)):
+        seen, jumped = ~np.isnan(line), np.isin(rows, fit.jumps.rows[fit.jumps.series == k])
+        if seen.any():
+            line = 0.85 * ((line - line[seen].min()) / (np.ptp(line[seen]) or 1) - 0.5) - level
+        axis.plot(times, line, color=INK, linewidth=0.7)
         axis.plot(times[jumped], line[jumped], "o", color="#e69f00", markersize=3.5)
     axis.set_yticks(-np.arange(len(chosen)), [_label(fit.names[k]) for k in chosen])
-    axis.set(title="Series, with jumps marked", xlabel="row, path after path" if several else "time")
+    axis.set(title="Series, with jumps marked", xlabel="time" if timed else "row")
     axis.margins(x=0.01)
     return axis
 
@@ -195,7 +199,8 @@ def forecast(
     past = fit.last[None]
     if data is not None:
         panel, columns = new_data.open_panel(fit, data, reading)
-        past = panel.table()[1][max(panel.path_starts[-1], panel.rows - 3 * steps) :, columns]
+        recent = np.arange(max(panel.path_starts[-1], panel.rows - 3 * steps), panel.rows)
+        past = new_data.values_at(panel, recent, columns)
     across = 1 + (len(chosen) % 2 == 0)
     down = len(chosen) // across
     axes = _axes(ax, down, across, (3 + 3.5 * across, 1.5 + 1.5 * down))
@@ -237,12 +242,3 @@ def _pooled(matrix: Array, size: int) -> Array:
     blocks = padded.reshape(len(padded) // size, size, -1, size)
     low, high = blocks.min(axis=(1, 3)), blocks.max(axis=(1, 3))
     return np.where(high > -low, high, low)
-
-
-def _extremes(line: Array, stretches: int = 2000) -> Index:
-    """Rows enough to draw `line` as it looks: the lowest and highest of each short stretch."""
-    size = math.ceil(len(line) / stretches)
-    blocks = np.pad(line, (0, -len(line) % size), constant_values=np.nan).reshape(-1, size)
-    lowest = np.nan_to_num(blocks, nan=np.inf).argmin(axis=1)
-    highest = np.nan_to_num(blocks, nan=-np.inf).argmax(axis=1)
-    return np.unique(np.arange(len(blocks)) * size + [lowest, highest])

@@ -53,6 +53,10 @@ def names(text: str) -> list[str]:
     return next(csv.reader([text], skipinitialspace=True))
 
 
+def time_columns(text: str) -> list[str] | str | bool:
+    return text != "none" and (names(text) if "," in text else text)
+
+
 def line_numbers(text: str) -> list[int]:
     return [int(part) for part in text.split(",")]
 
@@ -62,16 +66,22 @@ def _demo(command: ArgumentParser) -> None:
 
 
 def _fit(command: ArgumentParser) -> None:
-    command.add_argument(
-        "file", metavar="FILE", help="CSV, TSV, Parquet, xlsx or npy, or a folder of Parquet files"
-    )
+    kinds = "CSV, TSV, Parquet, xlsx or npy, or a folder of Parquet files; several are separate paths"
+    command.add_argument("files", type=Path, nargs="+", metavar="FILE", help=kinds)
 
     add = command.add_argument_group("reading").add_argument
     add("--dt", type=float, help="the length of one step, which sets the unit of time")
-    add("--time", type=names, metavar="NAMES", help="the time column; several, as in year,month,day; or none")
+    add("--time", type=time_columns, metavar="NAMES", help="the time column; year,month,day; or none")
     add("--columns", type=names, action="extend", metavar="NAMES", help="the series to fit, as in a,b,c")
     add("--group", metavar="NAME", help="the column that says which path a row belongs to")
-    add("--skip-row", type=line_numbers, action="extend", metavar="N", help="ignore line N, counted from 1")
+    add(
+        "--skip-row",
+        type=line_numbers,
+        action="extend",
+        dest="skip",
+        metavar="N",
+        help="ignore line N, counted from 1",
+    )
     add("--day-first", action="store_const", const=True, dest="dayfirst", help="01/02/2024 is 1 February")
     add("--month-first", action="store_const", const=False, dest="dayfirst", help="01/02/2024 is 2 January")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves a doubt")

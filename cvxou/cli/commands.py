@@ -3,8 +3,10 @@
 import os
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
 from functools import reduce
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from cvxou import checks
 from cvxou.cli import output
 from cvxou.results.files import check_free, drafts
 from cvxou.results.report import aligned, printable
+from cvxou.runtime import serial_blas, thread_count
 
 
 def say(message: str) -> None:
@@ -57,28 +60,27 @@ def demo(options: Namespace) -> int:
 
 
 def fit(options: Namespace) -> int:
+    from cvxou.data import read
+
     if options.out:  # refuse before the work, not after it
         checks.count("--horizon", options.horizon)
-        check_free(output.folder_files(options.out), options.overwrite)
-    time = options.time[0] if options.time and len(options.time) == 1 else options.time
-    reading = {
-        name: getattr(options, name)
-        for name in ("dt", "columns", "group", "dayfirst", "decimal", "scheduler")
-    }
-    reading |= {"time": False if time == "none" else time, "skip": options.skip_row, "progress": True}
+        files = output.folder_files(options.out)
+        if {file.resolve() for file in files} & {file.resolve() for file in options.files}:
+            raise ValueError(f"--out would replace the data in {options.out}; choose another folder")
+        check_free(files, options.overwrite)
+    data = options.files[0] if len(options.files) == 1 else options.files
+    same = ("dt", "time", "columns", "group", "skip", "dayfirst", "decimal", "scheduler")
+    reading = {name: getattr(options, name) for name in same}
+    reading |= {"threads": thread_count(options.threads), "progress": True}
+    mean: Any = {"shared": True, "each": "each", "none": False}[options.mean]
     found = cvxou.fit(
-        options.file,
-        penalty=options.penalty,
-        lam=options.lam,
-        jumps=options.jumps,
-        mean={"shared": True, "each": "each", "none": False}[options.mean],
-        threads=options.threads,
-        **reading,
+        data, penalty=options.penalty, lam=options.lam, jumps=options.jumps, mean=mean, **reading
     )
-    if options.out:
-        output.write_folder(found, options, reading)
-        say(f"wrote the fit, its tables and its plots to {options.out}")
-    print(output.as_json(found) if options.json else found.summary())
+    with serial_blas() if options.threads else nullcontext():
+        if options.out:
+            output.write_folder(found, read(data, **reading), options.out, options.horizon, options.overwrite)
+            say(f"wrote the fit, its tables and its plots to {options.out}")
+        print(output.as_json(found) if options.json else found.summary())
     return 0
 
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import json
 import sys
 import textwrap
-from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cvxou.results import Fit, inference, storage
 from cvxou.results.files import drafts
-from cvxou.runtime import thread_count
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from cvxou.data import Panel
 
 TABLES = ("edges", "drift", "series", "jumps", "noise_correlation", "forecast")
 PICTURES = ("network", "heatmap", "penalty_path", "series", "forecast")
@@ -53,14 +53,16 @@ def folder_files(folder: Path) -> list[Path]:
     return [folder / name for name in names]
 
 
-def write_folder(fit: Fit, options: Namespace, reading: dict[str, Any]) -> None:
+def write_folder(fit: Fit, data: Panel, folder: Path, horizon: int, overwrite: bool) -> None:
     """Write every file of --out, or leave things as they were."""
     import pandas as pd
 
-    folder, files = options.out, folder_files(options.out)
-    if Path(options.file).resolve() in [file.resolve() for file in files]:
-        raise ValueError(f"--out would replace the data in {options.file}; choose another folder")
-    bands = fit.forecast(options.horizon)._asdict()
+    files, bands = folder_files(folder), fit.forecast(horizon)._asdict()
+    pictures: dict[str, dict[str, Any]] = {
+        "heatmap": {"standardise": True},
+        "series": {"data": data},
+        "forecast": {"data": data, "steps": horizon},
+    }
     tables = {
         "edges": fit.edges().set_index("source"),
         "drift": fit.drift_table(),
@@ -74,13 +76,13 @@ def write_folder(fit: Fit, options: Namespace, reading: dict[str, Any]) -> None:
     created = [place for place in (folder, *folder.parents) if not place.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with drafts(files, options.overwrite) as hidden:
+        with drafts(files, overwrite) as hidden:
             draft = dict(zip((file.name for file in files), hidden, strict=True))
             fit.save(draft["fit.json"])
             for name in TABLES:
                 write_table(tables[name], draft[f"{name}.csv"])
             for name in PICTURES:
-                _write_picture(name, fit, options, reading, draft[f"{name}.png"])
+                _write_picture(name, fit, pictures.get(name, {}), draft[f"{name}.png"])
     finally:
         for place in created:
             if not any(place.iterdir()):
@@ -110,7 +112,7 @@ def _as_text(cell: str) -> str:
     )
 
 
-def _write_picture(name: str, fit: Fit, options: Namespace, reading: dict[str, Any], file: Path) -> None:
+def _write_picture(name: str, fit: Fit, arguments: dict[str, Any], file: Path) -> None:
     import matplotlib
 
     matplotlib.use("agg")
@@ -118,13 +120,8 @@ def _write_picture(name: str, fit: Fit, options: Namespace, reading: dict[str, A
 
     from cvxou import plots
 
-    arguments = {
-        "heatmap": {"standardise": True},
-        "series": {"data": options.file, "threads": thread_count(options.threads), **reading},
-        "forecast": {"steps": options.horizon},
-    }
     try:
-        getattr(plots, name)(fit, **arguments.get(name, {}))
+        getattr(plots, name)(fit, **arguments)
     except ValueError as reason:  # the fit still stands, and no picture of an older one may be left beside it
         pyplot.figure().text(0.05, 0.5, textwrap.fill(f"No picture: {reason}"), parse_math=False)
     pyplot.savefig(file, dpi=130)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxou import checks
-from cvxou.checks import Array
+from cvxou.checks import Array, Index
 from cvxou.results import dynamics
 
 if TYPE_CHECKING:
@@ -76,13 +76,24 @@ def _rows(argument: str, values: Any, names: tuple[str, ...]) -> Array:
 
 def open_panel(fit: Fit, data: Any, reading: dict[str, Any]) -> tuple[Panel, list[int]]:
     """Read `data`, and find the fit's series in it: by name, or in order if it is a bare array."""
-    from cvxou.data import read
+    from cvxou.data import Panel, read
 
-    panel = read(data, **reading)
+    panel = data if isinstance(data, Panel) else read(data, **reading)
     bare = isinstance(data[0] if isinstance(data, list | tuple) else data, np.ndarray | list)
     if bare and len(panel.names) == len(fit.names):
         return panel, list(range(len(fit.names)))
     return panel, match("data", panel.names, fit.names)
+
+
+def values_at(panel: Panel, rows: Index, columns: list[int]) -> Array:
+    """Some rising rows of the data, which may be too large to hold whole."""
+
+    def pick(chunk: Chunk) -> list[Array]:
+        own = chunk.values[chunk.lead :]
+        first, last = rows.searchsorted([chunk.start, chunk.start + len(own)])
+        return [own[np.ix_(rows[first:last] - chunk.start, columns)]] if first < last else []
+
+    return np.concatenate(panel.reduce(pick, "Sampling"))
 
 
 def skill(fit: Fit, step: dynamics.Transition, data: Any, reading: dict[str, Any]) -> float:
@@ -92,7 +103,7 @@ def skill(fit: Fit, step: dynamics.Transition, data: Any, reading: dict[str, Any
     # Data that do not share the fit's clock are taken to be sampled as the fitted data were.
     clock = 1.0 if panel.unit == fit.unit or reading.get("dt") else model.dt / panel.dt
     own = dict(zip(fit.path_names, model.path_centres, strict=False))
-    centres = np.array([own.get(name, model.centre) for name in panel.path_names or [""]])
+    centres = np.array([own.get(name, model.centre) for name in panel.path_names])
 
     def squared_errors(chunk: Chunk) -> Array:
         ends = chunk.lead + np.flatnonzero(chunk.steps[chunk.lead :])
@@ -104,7 +115,7 @@ def skill(fit: Fit, step: dynamics.Transition, data: Any, reading: dict[str, Any
         )
         return np.sum(errors**2, axis=1, where=~np.isnan(errors).any(axis=0))
 
-    ours, walk = panel.reduce(squared_errors, "scoring")
+    ours, walk = panel.reduce(squared_errors, "Scoring")
     if not walk.any():
         raise ValueError("data has no step in which a fitted series moves, so there is nothing to score")
     return float(1 - np.mean(ours[walk > 0] / walk[walk > 0]))

@@ -102,9 +102,7 @@ def _drift(fit: Fit) -> Section:
 def _stability(fit: Fit) -> Section:
     lives = fit.half_lives
     if fit.stable:
-        sentences = [
-            f"Stable: half-lives run from {_cell(lives[0])} to {_cell(lives[-1])} (unit: {fit.unit})."
-        ]
+        sentences = [f"Stable: half-lives run from {_cell(lives[0])} to {_cell(lives[-1])} {fit.unit}s."]
     else:
         sentences = [
             f"Not stable: {np.isinf(lives).sum():,} of {len(lives):,} modes never decay, so the series do "
