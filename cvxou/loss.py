@@ -110,8 +110,8 @@ class Loss:
             if not self.coupled:
                 return guess
         return lambda gradient: conjugate_gradients(
-            lambda step: self.curvature(step) * mask, -gradient * mask, lambda r: -guess(r) * mask, 1e-14
-        )[0]
+            lambda step: self.curvature(step) * mask, -gradient * mask, lambda r: -guess(r) * mask
+        )
 
     def hessian(self, places: np.ndarray) -> Array:
         """The block of the Hessian for these entries of B, numbered along the rows."""
@@ -138,21 +138,19 @@ def inner(left: Array, right: Array) -> Array:
     return np.vecdot(left.reshape(*left.shape[:-2], -1), right.reshape(*right.shape[:-2], -1))
 
 
-def conjugate_gradients(
-    apply: Step, target: Array, precondition: Step, tol: float, limit: int = 1000
-) -> Array:
-    """Solve apply(x) = target for a positive semidefinite map, and say if the residual shrank by `tol`."""
+def conjugate_gradients(apply: Step, target: Array, precondition: Step) -> Array:
+    """Solve apply(x) = target to rounding, for a positive semidefinite map."""
     solution, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
     size = first = np.vdot(residual, direction)
-    for _ in range(limit):
+    for _ in range(2000):
         image = apply(direction)
         bend = np.vdot(direction, image)
-        if size <= tol**2 * first or bend <= 0:
+        if size <= 1e-24 * first or bend <= 0:
             break
         solution += size / bend * direction
         residual -= size / bend * image
         preconditioned = precondition(residual)
         size, last = np.vdot(residual, preconditioned), size
         direction = preconditioned + size / last * direction
-    return solution, bool(size <= tol**2 * first)
+    return solution

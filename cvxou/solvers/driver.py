@@ -1,7 +1,6 @@
 """Choose a method, run it along the penalties, and return only what the certificate accepts."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
@@ -15,7 +14,7 @@ from cvxou.problem import Problem
 from cvxou.runtime import ordered_map, serial_blas, thread_count
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
-from cvxou.solvers.newton import Newton
+from cvxou.solvers.polish import polish
 from cvxou.solvers.splitting import Splitting
 
 Steps = Iterator[tuple[Array, float]]
@@ -24,11 +23,12 @@ Steps = Iterator[tuple[Array, float]]
 THREADED_SIZE = 150
 """Below this many series, threads cost more than they save."""
 
+COUPLED_STEPS = 30
 MAX_PATH_BYTES = 2**33
 
 
 def solve(
-    problem: Problem, lam: float, tol: float = 1e-8, *, max_iter: int = 10_000, threads: int | None = None
+    problem: Problem, lam: float, tol: float = 1e-8, *, max_iter: int = 100_000, threads: int | None = None
 ) -> Solution:
     """Minimise `problem` at `lam`. See `solve_path`."""
     lam = checks.number("lam", lam, zero=True)
@@ -40,7 +40,7 @@ def solve_path(
     lams: ArrayLike,
     tol: float = 1e-8,
     *,
-    max_iter: int = 10_000,
+    max_iter: int = 100_000,
     threads: int | None = None,
 ) -> list[Solution]:
     """Minimise `problem` at each of `lams`, and return the solutions in that order.
@@ -129,6 +129,8 @@ class Follower:
         self.problem, self.tol, self.max_iter, self.threads = problem, tol, max_iter, threads
         self.gap_per_residual = 0.0
         """Learned from each check, so that the next is made only when it is likely to pass."""
+        self._coupled: Coupled | None = None
+        self._splitting: Splitting | None = None
 
     def path(self, lams: Array, top: Array) -> list[Solution]:
         """Solve at each lam, starting on the line through the last two solutions."""
@@ -141,51 +143,39 @@ class Follower:
         return solutions
 
     def _solve(self, lam: float, start: Array) -> Solution:
-        problem, budget, best = self.problem, self.max_iter, None
-        if (steps := self._cheap_steps(lam, start)) is not None:
-            best, used = self._run(lam, steps, budget)
-            if best.gap <= self.tol or used == budget:
-                return best
-            start, budget = best.coef, budget - used
-        finished, _ = self._run(lam, Newton(problem).steps(lam, start), budget)
-        return finished if best is None or finished.gap < best.gap else best
-
-    def _cheap_steps(self, lam: float, start: Array) -> Steps | None:
-        weights = self.problem.weights
-        if self.problem.penalty == "lasso":
-            return self._coupled.steps(lam * (np.ones_like(start) if weights is None else weights), start)
-        return None if self._splitting is None else self._splitting.steps(lam, start)
-
-    @cached_property
-    def _coupled(self) -> Coupled:
-        return Coupled(self.problem.loss, self.threads)
-
-    @cached_property
-    def _splitting(self) -> Splitting | None:
-        weights = self.problem.weights
-        return (
-            Splitting(self.problem)
-            if weights is None or np.ptp(weights[self.problem.penalised]) == 0
-            else None
-        )
-
-    def _run(self, lam: float, steps: Steps, budget: int) -> tuple[Solution, int]:
-        """The best iterate and the number taken, once the gap is under tol or has stopped falling."""
-        best, used, patience = None, 0, 50 + 2 * self.problem.size
-        gaps = [np.inf, np.inf]
-        for used, (coef, residual) in enumerate(islice(steps, budget), 1):
-            overdue = used % patience == 0 or used == budget
+        """Iterate until the gap is under tol, or under the floor and has stopped falling."""
+        problem, best, checkpoint, last_gap = self.problem, None, 64, np.inf
+        for used, (coef, residual) in enumerate(self._steps(lam, start), 1):
+            overdue = used in (checkpoint, self.max_iter)
             if residual * self.gap_per_residual > 0.8 * self.tol and not overdue:
                 continue
-            solution = assess(self.problem, np.array([lam]), coef[None])[0]
-            stuck = best is not None and best.gap / 2 < solution.gap <= self.problem.floor
-            if best is None or solution.gap < best.gap:
-                best = solution
-            if residual > 0 and solution.gap < np.inf:
-                self.gap_per_residual = solution.gap / residual
-            if overdue:
-                gaps.append(best.gap)
-            if best.gap <= self.tol or stuck or (overdue and best.gap > gaps[-3] / 10):
+            found = [self._assess(lam, coef)]
+            self.gap_per_residual = found[0].gap / residual if residual and found[0].gap < np.inf else 0.0
+            if overdue and np.count_nonzero(coef) ** 3 < 10 * used * (problem.size + 30) ** 3:
+                found.append(
+                    self._assess(lam, polish(problem, lam, coef))
+                )  # it costs no more than the steps did
+            best = min(found if best is None else [best, *found], key=lambda solution: solution.gap)
+            if best.gap <= self.tol or used == self.max_iter:
                 break
+            if overdue:
+                if last_gap / 2 <= best.gap <= problem.floor:
+                    break
+                checkpoint, last_gap = checkpoint * 3 // 2, best.gap
         assert best is not None
-        return best, used
+        return best
+
+    def _assess(self, lam: float, coef: Array) -> Solution:
+        return assess(self.problem, np.array([lam]), coef[None])[0]
+
+    def _steps(self, lam: float, start: Array) -> Steps:
+        """Sparse Lasso solutions come fastest row by row. Once that proves slow, splitting takes over."""
+        problem = self.problem
+        if problem.penalty == "lasso" and self._splitting is None:
+            self._coupled = self._coupled or Coupled(problem.loss, self.threads)
+            thresholds = lam * (np.ones_like(start) if problem.weights is None else problem.weights)
+            for step in islice(self._coupled.steps(thresholds, start), COUPLED_STEPS):
+                yield step
+            start, self.gap_per_residual = step[0], 0.0
+        self._splitting = self._splitting or Splitting(problem)
+        yield from self._splitting.steps(lam, start)
