@@ -11,7 +11,7 @@ MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "ND", ".")
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 NUMERAL = re.compile(r"[^\w]{0,2}\d[\d.,' \xa0]*(?:[eE][+-]?\d+)?[^\w]{0,2}|[+-]?inf(?:inity)?", re.I)
 """Meant as a number, though it may have a comma, a currency sign or a percent sign."""
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|ober|ember)?"
 DATE = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.]).*|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d+:\d\d.*|\d{8}[T ]\d.*"
     rf"|\d{{4}}\W?[QMW]\d\d?|Q\d\W?\d{{4}}|(?:\w+,? |\d+\W?)?{MONTH}\W*\d[\d\W]*(?:[AP]M)?|\d{{4}}\W{MONTH}",
@@ -49,7 +49,7 @@ def numbers(column: pd.Series, source: str) -> pd.Series:
     """A column as real numbers, or an error at the first cell that is neither a number nor missing."""
     if column.dtype.kind in "fiu":
         return column
-    text = text_of(column)
+    text = text_of(column).str.replace("\N{MINUS SIGN}", "-")
     refuse(~text.str.fullmatch(NUMBER).fillna(True), column, source, "is not a finite number")
     return text.astype("float64[pyarrow]")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxou.checks import EPS, Array
+from cvxou.checks import Array
 from cvxou.data.rows import Times, elapsed
 
 DAY = 86400.0
@@ -53,24 +53,34 @@ def find_clock(before: Times, after: Times, dt: float | None, source: str) -> Cl
         return Clock(dt or 1.0, "time unit" if dt else period, note, days * DAY, slack * DAY, calendar=True)
 
     typical, high = np.quantile(gaps, [0.5, 0.95], method="lower")
-    slack = 1e-4 * typical + (4 * EPS * np.abs(after).max() if after.dtype.kind == "f" else 0.0)
+    # Once dt says that the steps are regular, jitter counts as rounding too.
+    slack = 0.1 * typical if dt else min(1e-4 * typical + _rounding(after), 0.05 * typical)
     same = np.abs(gaps - typical) <= slack
-    if same.mean() > 0.5:
+    if same.mean() >= 0.5:
         typical = float(f"{gaps[same].mean():.12g}")
-    unit, size = "time unit", 1.0
+    elif dt:
+        raise ValueError(
+            f"dt= (--dt) sets the length of a regular step, but the times in {source} are irregular; "
+            "leave dt out, or pass time=False (--time none) to count one step a row"
+        )
+    unit, size = "step" if typical == 1 and same.all() else "time unit", 1.0
     if after.dtype.kind in "mM":
         unit = next((name for name, size in UNITS.items() if typical >= 0.9 * size), "microsecond")
         size = UNITS[unit]
-    spacing = "steps of" if same.all() else "uneven steps, typically"
-    note = f"Time comes from {source}, with {spacing} {typical / size:g} {unit}{'s' * int(typical != size)}"
-    if dt is not None and abs(dt - typical / size) > slack / size:
-        if np.mean(np.abs(gaps - typical) <= 0.1 * typical) < 0.5:
-            raise ValueError(
-                f"dt= (--dt) sets the length of a regular step, but the times in {source} are irregular; "
-                "leave dt out, or pass time=False (--time none) to count one step a row"
-            )
-        unit, note = "time unit", f"{note}, which dt rescales to {dt:g} time units"
+    note = f"Time comes from {source}: {'each' if same.all() else 'the typical'} step is {typical / size:g}"
+    note += f" {unit}{'' if typical == size else 's'}" if after.dtype.kind in "mM" else ""
+    if dt:
+        unit, note = "time unit", f"{note}, counted as {dt:g} time units"
     return Clock(dt or float(typical / size), unit, note + ".", typical, slack, longest=10 * high)
+
+
+def _rounding(times: Times) -> float:
+    """How far rounding may have moved a gap between these times."""
+    if times.dtype.kind != "f":
+        return 0.0
+    largest = np.abs(times).max()
+    single = largest < 1e38 and (times.astype(np.float32) == times).all()
+    return float(2 * np.spacing(np.float32(largest) if single else largest))
 
 
 def _calendar_grid(before: Times, after: Times) -> tuple[str, float, float] | None:

@@ -83,14 +83,17 @@ def _open_text(path: Path) -> IO[str]:
 
 
 def _first_sheet(path: Path, name: str) -> tuple[str, tuple[str, ...]]:
-    """A workbook's first sheet as text, so that its header is found in the same way."""
+    """The first sheet with several rows of numbers, as text, so that its header is found in the same way."""
     import pandas as pd
 
     with reading(name, ValueError, KeyError, SyntaxError, BadZipFile), pd.ExcelFile(path, "openpyxl") as book:
-        cells = book.parse(0, header=None, dtype=object, na_filter=False)
-        notes = (f"Read the first sheet, {book.sheet_names[0]!r}.",) if len(book.sheet_names) > 1 else ()
-    cells = cells.map(lambda cell: " ".join(cell.split()) if isinstance(cell, str) else cell)
-    return cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"), notes
+        for sheet in book.sheet_names:
+            cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+            cells = cells.map(lambda cell: " ".join(cell.split()) if isinstance(cell, str) else cell)
+            text = cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+            if len(re.findall(r"(?m)(?:^|\t)-?\d[\d.,e-]*(?:\t.*)?$", text)) > 3:
+                return text, (f"Read the sheet {sheet!r}.",) * (len(book.sheet_names) > 1)
+    raise ValueError(f"{name} has no sheet with more than three rows of numbers")
 
 
 def _folder(folder: Path, name: str) -> Source:

@@ -11,12 +11,10 @@ import pandas as pd
 
 from cvxou import checks
 from cvxou.data.cells import numbers, refuse, text_of
-from cvxou.data.parts import INDEX, Source
+from cvxou.data.parts import HEAD_ROWS, INDEX, Source
 from cvxou.data.rows import Rows, Times, counts_rows, find_column, listing
 from cvxou.data.stamps import FIELDS, Stamps, find_stamps, kind
 
-HEAD_ROWS = 1000
-"""The part that a column plays is judged from this many rows."""
 TIME = re.compile(r"(date|time|date.?time|time.?stamp)(\W*[(\[_ ](s|ms|us|ns|secs?|seconds|min|h|utc)\W*)?")
 MAYBE_TIME = re.compile(
     r"(\D*[\W_])?(t|ts|times?|timestamp|date|epoch|elapsed|period|step|frame|tick|sample|row|obs|tr|ms|secs?"
@@ -73,7 +71,7 @@ def as_frame(table: Any) -> pd.DataFrame:
 def _values(frame: pd.DataFrame, source: str) -> checks.Array:
     odd = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiu"]
     real = frame.assign(**{name: numbers(frame[name], source) for name in odd}) if odd else frame
-    values = real.to_numpy(float)
+    values = real.to_numpy(float, na_value=np.nan)
     if (infinite := np.isinf(values)).any():
         column = np.argwhere(infinite)[0, 1]
         refuse(infinite[:, column], frame.iloc[:, column], source, "is not a finite number")
@@ -101,17 +99,22 @@ def given_times(time: Any, dayfirst: bool | None) -> Times:
 
 
 def find_layout(
-    frame: pd.DataFrame,
+    tables: list[tuple[int | None, Any]],
     source: Source,
     time: Sequence[Any] | None,
     columns: Sequence[Any] | None,
     group: Any,
     dayfirst: bool | None,
 ) -> Layout:
-    """Settle each column's part from the first rows. `time` is None to search, and empty for no column."""
-    names = list(frame.columns)
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    """Settle each column's part from the first tables, each given with the number of its path.
+
+    `time` is None to search for the time, and empty if no column gives it.
+    """
+    frames = [as_frame(table) for _, table in tables]
+    if twice := [name for name, count in Counter(frames[0].columns).items() if count > 1]:
         raise ValueError(f"{source.name} has more than one column named {twice[0]!r}")
+    frame = pd.concat(frames)
+    names = list(frame.columns)
     ordinary = [name for name in names if name != INDEX]  # positions do not count an unnamed index
 
     def named(wanted: Any, option: str) -> str:
@@ -126,7 +129,8 @@ def find_layout(
         raise ValueError(f"columns= (--columns) names {both.pop()!r}, which gives the time or the path")
 
     head = frame.head(HEAD_ROWS)
-    paths = pd.factorize(head[group])[0] if group else np.zeros(len(head), int)
+    paths = np.repeat([path or 0 for path, _ in tables], [min(len(table), HEAD_ROWS) for table in frames])
+    paths = pd.factorize(head[group])[0] if group else paths[: len(head)]
     others = [name for name in names if name not in {group, *(timing or ()), *(chosen or ())}]
     roles = {name: _role(head[name], paths, name in source.index) for name in others}
     if timing is None:

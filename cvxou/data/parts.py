@@ -17,6 +17,8 @@ BLOCK_CELLS = 2**20
 """Streams are read about this many cells at a time."""
 MEMORY_BYTES = 2**26
 """Input that takes more room than this is streamed, unless it is one table that is in memory already."""
+HEAD_ROWS = 1000
+"""The part that a column plays is judged from this many rows."""
 INDEX = "(index)"
 """The name of an index that has none."""
 
@@ -69,7 +71,7 @@ class Source:
     index: tuple[str, ...] = ()
     """The columns that were a frame's index."""
     numbered: bool = True
-    """Whether row numbers in the data, if any, run on from one part to the next."""
+    """Whether row numbers in the data can serve as times. Those that restart in each part cannot."""
     notes: tuple[str, ...] = ()
 
 

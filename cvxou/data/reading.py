@@ -1,5 +1,6 @@
 """The way in: open the input, settle its columns, order its rows, and survey them."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -10,7 +11,7 @@ import numpy as np
 from cvxou import checks
 from cvxou.data.order import sort
 from cvxou.data.panel import Panel
-from cvxou.data.parts import INDEX, Part, Source
+from cvxou.data.parts import HEAD_ROWS, INDEX, Part, Source
 from cvxou.data.rows import counts_rows, find_column, join
 from cvxou.data.sources import open_source
 from cvxou.data.stream import Reader, Stream
@@ -54,70 +55,55 @@ def read(
     decimal = None if decimal is None else checks.choice("decimal", decimal, (".", ","))
     lines = frozenset(checks.count("skip", line) for line in _as_list(skip) or ())
     wanted = _as_list(columns)
-    if wanted == []:
-        raise ValueError("columns= (--columns) must name at least one series")
     time_columns, times = _split_time(time)
 
     source = open_source(data, lines, decimal)
     if group is not None and any(part.path is not None for part in source.parts):
-        raise ValueError(
-            "group= (--group) splits one table into paths, but the data are several paths already"
-        )
-    if wanted is None and _width(source) > checks.MAX_SERIES + 10:  # a few columns may not be series
-        checks.series_limit(source.name, (_known_rows(source), _width(source)))
-    dask = source.dask or (source.streamed and scheduler is not None)
-    stream = Stream(source.parts, Reader(None), dask, scheduler, checks.count("threads", threads), progress)
-    if not source.streamed and isinstance(source.columns, tuple):  # parse a file once
-        held = [replace(part, content=_Held(list(part.tables()))) for part in source.parts]
-        stream = replace(stream, parts=held)
+        raise ValueError("group= (--group) splits one table into paths, but there are several paths already")
+    if wanted is None:
+        _limit_width(source)
+    parts = source.parts if source.streamed else list(map(_in_memory, source.parts))
+    on_dask = source.dask or scheduler is not None
+    stream = Stream(parts, Reader(None), on_dask and source.streamed, scheduler, threads, progress)
 
     layout = None
     if isinstance(source.columns, int) and not time_columns and group is None:
         names = [f"x{j}" for j in range(source.columns)]
-        positions = (
-            [find_column(column, names, "columns") for column in wanted] if wanted else range(len(names))
-        )
-        if not wanted:
-            _refuse_counters(_head(stream, source, 32)[0], source.name)
+        if wanted is None:
+            _refuse_clocks(np.concatenate([table for _, table in stream.head(32, source.name)]), source.name)
     else:
-        layout = _layout(stream, source, time_columns, wanted, group, dayfirst)
-        names, positions = list(layout.series), range(len(layout.series))
-    if len({names[j] for j in positions}) < len(positions):
-        raise ValueError("columns= (--columns) names a series twice")
-    checks.series_limit(source.name, (_known_rows(source), len(positions)))
+        from cvxou.data.layout import find_layout
+
+        # It may take every date to tell days from months.
+        head = stream.head(HEAD_ROWS if source.streamed else sys.maxsize, source.name)
+        layout = find_layout(head, source, time_columns, wanted, group, dayfirst)
+        names = list(layout.series)
+    whole = layout or wanted is None
+    positions = list(range(len(names))) if whole else [find_column(c, names, "columns") for c in wanted or ()]
+    if wanted == [] or len({names[j] for j in positions}) < len(positions):
+        raise ValueError("columns= (--columns) must name at least one series, and none twice")
+    checks.series_limit(source.name, (len(positions),))
 
     notes = [*source.notes, *(layout.notes if layout else ())]
     stream = replace(stream, reader=Reader(layout))
     if times is not None:
         stream = _with_times(stream, times, dayfirst)
-    if not source.streamed:
-        blocks = [block for part in stream.parts for block in part.blocks(layout)]
-        rows, reordered = sort(join(blocks)) if blocks else (None, ())
-        stream = replace(stream, parts=[Part(source.name, rows)] if blocks else [])
+    if not source.streamed and (blocks := [block for part in stream.parts for block in part.blocks(layout)]):
+        rows, reordered = sort(join(blocks))
+        stream = replace(stream, parts=[Part(source.name, rows)], dask=on_dask)
         notes += reordered
 
     stamps = ", ".join(layout.stamps.columns) if layout and layout.stamps else None
     time_source = "the times given" if stamps is None else "the index" if stamps == INDEX else repr(stamps)
     plain = isinstance(source.columns, int)
     request = Request(source.name, names, np.array(positions), wanted is not None, plain, dt, time_source)
-    return survey(replace(stream, dask=dask or scheduler is not None), request, source.streamed, notes)
-
-
-class _Held(list[Any]):
-    """Tables in memory, in the place of the function that read them."""
-
-    def __call__(self, columns: list[str] | None) -> list[Any]:
-        return self
+    return survey(stream, request, source.streamed, notes)
 
 
 def _as_list(value: Any) -> list[Any] | None:
-    return (
-        None
-        if value is None
-        else list(value)
-        if np.iterable(value) and not isinstance(value, str)
-        else [value]
-    )
+    if value is None:
+        return None
+    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
 
 
 def _split_time(time: Any) -> tuple[list[Any] | None, Any]:
@@ -126,91 +112,60 @@ def _split_time(time: Any) -> tuple[list[Any] | None, Any]:
         return (None if time is None else []), None
     if isinstance(time, str | Integral) and time is not True:
         return [time], None
-    if isinstance(time, list | tuple) and all(
-        isinstance(name, str) and not name[:1].isdigit() for name in time
-    ):
-        return list(time), None
     if not hasattr(time, "__len__"):
         raise ValueError(f"time must be a column, several columns, an array of times or False, not {time!r}")
-    return [], time
+    names = isinstance(time, list | tuple) and len(time) <= 6 and all(isinstance(name, str) for name in time)
+    return (list(time), None) if names else ([], time)
 
 
-def _width(source: Source) -> int:
-    return source.columns if isinstance(source.columns, int) else len(source.columns) - len(source.index)
+def _limit_width(source: Source) -> None:
+    """Refuse a table that is far too wide before it is read. A few named columns may not be series."""
+    width = source.columns if isinstance(source.columns, int) else len(source.columns) - len(source.index)
+    if width > checks.MAX_SERIES + (0 if isinstance(source.columns, int) else 10):
+        at_hand = source.parts and not callable(source.parts[0].content)
+        checks.series_limit(source.name, (len(source.parts[0].content), width) if at_hand else (width,))
 
 
-def _known_rows(source: Source) -> int:
-    """The length of the first table if it is at hand, to tell whether its transpose was meant."""
-    return len(source.parts[0].content) if source.parts and _at_hand(source) else checks.MAX_SERIES + 1
+def _in_memory(part: Part) -> Part:
+    """A small file, parsed once."""
+    if not callable(part.content):
+        return part
+    tables = list(part.tables())
+    return replace(part, content=lambda columns: tables)
 
 
-def _at_hand(source: Source) -> bool:
-    return not source.dask and not callable(source.parts[0].content)
-
-
-def _head(stream: Stream, source: Source, rows: int) -> list[Any]:
-    """Tables that hold the first `rows` rows, however the input is split."""
-    tables: list[Any] = []
-    for part in stream.parts:
-        if (needed := rows - sum(map(len, tables))) > 0:
-            tables += stream.each(_first_rows, [(part, needed)], "Reading")[0]
-        else:
-            break
-    if not tables:
-        raise ValueError(f"{source.name} has no rows")
-    return tables
-
-
-def _first_rows(part: Part, rows: int) -> list[Any]:
-    tables = []
-    for table in part.tables():
-        if len(table):
-            tables.append(table[:rows])
-            rows -= len(table)
-        if rows <= 0:
-            break
-    return tables
-
-
-def _refuse_counters(head: np.ndarray, source: str) -> None:
+def _refuse_clocks(head: np.ndarray, source: str) -> None:
     """An array's columns are known by position, so a clock among them is not set aside unasked."""
     with np.errstate(invalid="ignore", over="ignore"):
-        gaps = np.diff(head.astype(float), axis=0)
-        suspects = np.flatnonzero((np.abs(gaps - gaps[:1]) < 1e-6 * np.abs(gaps[:1])).all(axis=0))
-    for j in suspects:
-        if counts_rows(gaps[:, j]):
-            raise ValueError(
-                f"{source}: column {j} moves by the same amount in every row, like a time or a row number; "
-                f"pass time={j} (--time {j}), or choose the series with columns= (--columns)"
-            )
-
-
-def _layout(
-    stream: Stream, source: Source, time: list[Any] | None, columns: Any, group: Any, dayfirst: bool | None
-) -> "Layout":
-    import pandas as pd
-
-    from cvxou.data.layout import HEAD_ROWS, as_frame, find_layout
-
-    # More rows than a column's part needs may be needed to tell days from months.
-    tables = _head(stream, source, 10 * HEAD_ROWS if source.streamed else 2**62)
-    return find_layout(pd.concat(map(as_frame, tables)), source, time, columns, group, dayfirst)
+        clocks = np.flatnonzero(counts_rows(np.diff(head.astype(float), axis=0)))
+    for j in clocks[:1]:
+        raise ValueError(
+            f"{source}: column {j} moves by the same amount in every row, like a time or a row number; "
+            f"pass time={j} (--time {j}), or choose the series with columns= (--columns)"
+        )
 
 
 def _with_times(stream: Stream, time: Any, dayfirst: bool | None) -> Stream:
     """Share times out among the parts: a time for each row, an array for each path, or one array for all."""
     from cvxou.data.layout import given_times
 
-    outline, offsets = stream.outline()
-    lengths = np.diff([*outline.starts.values(), outline.rows]).tolist()
+    parts, layout = stream.parts, stream.reader.layout
+    lengths = stream.each(_length, [(part, layout) for part in parts], "Counting rows")
+    paths = np.bincount([part.path or 0 for part in parts], lengths).astype(int).tolist()
     each_path = len(time) > 0 and np.ndim(next(iter(time))) > 0
     arrays = [given_times(times, dayfirst) for times in (time if each_path else [time])]
     found = [len(times) for times in arrays]
-    if set(lengths) == set(found) and not each_path:
-        arrays *= len(lengths)
-    elif found != (lengths if each_path else [outline.rows]):
+    if set(paths) == set(found) and not each_path:
+        arrays *= len(paths)
+    elif found != (paths if each_path else [sum(paths)]):
         raise ValueError(
-            f"time must have one time for each row, but has {sum(found):,} for {outline.rows:,} rows"
+            f"time must hold a time for each row, but has {sum(found):,} for {sum(paths):,} rows"
         )
-    shares = np.split(np.concatenate(arrays), offsets[1:-1])
-    return replace(stream, parts=[replace(p, times=t) for p, t in zip(stream.parts, shares, strict=True)])
+    shares = np.split(np.concatenate(arrays), np.cumsum(lengths)[:-1])
+    return replace(
+        stream, parts=[replace(part, times=share) for part, share in zip(parts, shares, strict=True)]
+    )
+
+
+def _length(part: Part, layout: "Layout | None") -> int:
+    return sum(map(len, part.blocks(layout, values=False)))

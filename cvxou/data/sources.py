@@ -67,7 +67,10 @@ def _frame(data: Any, name: str, columns: list[str] | None = None) -> Source:
 
     frame = pd.DataFrame(data, columns=columns)
     names = tuple(plain_frame(frame.iloc[:0]).columns)
-    return Source(name, [Part(name, frame)], names, index=names[: len(names) - frame.shape[1]])
+    default = isinstance(frame.index, pd.RangeIndex) and frame.index.step == 1  # it says nothing of time
+    return Source(
+        name, [Part(name, frame)], names, index=names[: len(names) - frame.shape[1]], numbered=not default
+    )
 
 
 def _dask(data: Any, name: str) -> Source:
@@ -103,6 +106,7 @@ def _several(paths: list[Source], name: str) -> Source:
         parts=every,
         streamed=large or any(path.streamed for path in paths),
         dask=any(path.dask for path in paths),
+        numbered=any(path.numbered for path in paths),
         notes=tuple(dict.fromkeys(note for path in paths for note in path.notes)),
     )
 

@@ -61,6 +61,10 @@ class Stamps:
             text = text.str.replace(OFFSET, r"\1", regex=True) if self.local else text
             form = self.form.replace("%z", "").strip() if self.local else self.form
             stamps = pd.to_datetime(text, format=form, errors="coerce", utc=True)
+            if " %H" in form and stamps.hasnans:  # spreadsheets write midnight as the date alone
+                stamps = stamps.fillna(
+                    pd.to_datetime(text, format=form.split(" %H")[0], errors="coerce", utc=True)
+                )
             if "%y" in form:
                 stamps = stamps.mask(stamps.dt.year >= 2000 + PIVOT, stamps - pd.DateOffset(years=100))
         return stamps.dt.tz_localize(None) if self.local or not stamps.dt.tz else stamps.dt.tz_convert(None)
@@ -131,7 +135,11 @@ def _numeric_form(values: pd.Series, name: str) -> str:
         years = pd.to_datetime(text, format=form, errors="coerce").dt.year
         if years.between(1700, 2200).mean() > 0.9:
             return form
-    return "serial" if "date" in name.lower() and len(values) and values.between(1e4, 8e4).all() else "number"
+    return (
+        "serial"
+        if re.search("(?i)date|stamp", name) and len(values) and values.between(1e4, 8e4).all()
+        else "number"
+    )
 
 
 def _respell(text: pd.Series) -> pd.Series:
@@ -146,23 +154,25 @@ def _respell(text: pd.Series) -> pd.Series:
 
 
 def _formats(cell: str) -> set[str]:
-    """Formats that a date may have. pandas guesses them, but for years of two digits."""
+    """Formats that a date may have. pandas guesses them, but for two-digit years and dates with no day."""
     if re.match(r"\d{4}[-/.]\d\d?(?:$|[-/.]\d\d?(?:$|[T ][\d:.+Z -]+$))", cell):
         return {"ISO8601"}
-    if short := re.fullmatch(r"(\d\d?([-/. ])(?:\d\d?|[A-Za-z]+)\2|[A-Za-z]+[- ])\d\d((?: \d+:.*)?)", cell):
-        forms = {form.replace("%Y", "%y") for form in _formats(f"{short[1]}2000{short[3]}")}
+    if short := re.fullmatch(r"\d\d?([-/. ])(\d\d?|[A-Za-z]+)\1\d\d((?: \d+:.*)?)", cell):
+        mark, month, rest = short.groups()
+        example = mark.join(["13", month if month.isalpha() else "01", "2000"]) + rest
+        forms = {form.replace("%Y", "%y") for form in _formats(example)}
         return forms | {re.sub(r"%d(.%m.)%y", r"%y\1%d", form) for form in forms}
-    with warnings.catch_warnings(action="ignore"):  # it warns when a cell overrules dayfirst
-        guess = guess_datetime_format(cell) or {"a": "%b%Y"}.get("a" * cell[:1].isalpha(), "%m%Y")
-    if guess in ("%b%Y", "%m%Y"):
-        guess = guess[:2] + "".join(re.findall(r"\W", cell)) + "%Y"
+    if monthly := re.fullmatch(r"\w{1,9}(\W)\w{2,4}", cell):
+        return {form.replace(" ", monthly[1]) for form in ("%b %Y", "%B %Y", "%b %y", "%m %Y", "%Y %b")}
+    with warnings.catch_warnings(action="ignore"):  # it warns when the day has to come first
+        guess = guess_datetime_format(cell) or "ISO8601"
     swapped = re.sub(r"^(%[dm])(.)(%[dm])", r"\3\2\1", guess)
     return {guess, swapped, guess.replace("%B", "%b"), guess.replace("%b", "%B")}
 
 
 def _text_form(cells: pd.Series, dayfirst: bool | None, source: str) -> str:
     text = _respell(text_of(cells)).dropna().drop_duplicates()
-    forms = {form for cell in text.iloc[:: len(text) // 5 + 1] for form in _formats(cell)}
+    forms = {form for cell in (*text.head(2), *text.iloc[:: len(text) // 5 + 1]) for form in _formats(cell)}
     if forms <= {"ISO8601"}:
         return "ISO8601"
     if dayfirst is not None:

@@ -43,6 +43,18 @@ class Stream:
     threads: int = 1
     progress: bool = False
 
+    def head(self, rows: int, source: str) -> list[tuple[int | None, Any]]:
+        """Tables that hold the first `rows` rows, however the input is split, with their paths' numbers."""
+        tables = []
+        for part in self.parts:
+            if rows > 0:
+                found = self.each(_head, [(part, rows)], "Reading")[0]
+                tables += [(part.path, table) for table in found]
+                rows -= sum(map(len, found))
+        if not tables:
+            raise ValueError(f"{source} has no rows")
+        return tables
+
     def outline(self) -> tuple[Outline, Index]:
         """One pass over the times and groups. Also gives each part's first row, and then the total."""
         whole, offsets = Outline(), [0]
@@ -103,6 +115,15 @@ def task(function: Callable[..., Any], part: Part, *arguments: Any) -> Any:
 
 def _with_content(function: Callable[..., Any], part: Part, content: Any, *arguments: Any) -> Any:
     return function(replace(part, content=content), *arguments)
+
+
+def _head(part: Part, rows: int) -> list[Any]:
+    tables = []
+    for table in filter(len, part.tables()):
+        tables.append(table[:rows])
+        if (rows := rows - len(table)) <= 0:
+            break
+    return tables
 
 
 def _outline(part: Part, reader: Reader) -> Outline:

@@ -137,7 +137,9 @@ def open_text(
         cells = [
             next(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)) for text in texts
         ]
-    rows = {line: [cell.strip() for cell in row] for line, row in zip(head, cells, strict=True)}
+    rows = {
+        line: [cell.strip().replace("\n", " ") for cell in row] for line, row in zip(head, cells, strict=True)
+    }
     filled = [row for row in rows.values() if any(row)]
     if not filled:
         raise ValueError(f"{name} is empty")
@@ -157,7 +159,7 @@ def open_text(
 
     # Below the header only words, such as units, are passed over. Numbers there may be data.
     numeric = [line for line, row in above.items() if header and line > header and _holds_numbers(row, kinds)]
-    first_line = min(numeric, default=max(above, default=0) + 1)
+    first_line = min(numeric or [line for line in rows if line > max(above, default=0)])
     ignored = [line for line in above if line < first_line and line != header]
     notes = (f"Ignored {counted(len(ignored), 'line')} of text above the data.",) if ignored else ()
     sample = [row for line, row in rows.items() if line >= start and len(row) == width]
