@@ -43,7 +43,7 @@ def nearest_solution(matrix: Array, target: Array, start: Array) -> Array:
 
 @dataclass(frozen=True)
 class Program:
-    """Minimise z' hessian z / 2 + linear' z + P(weights * z), where coef.flat[entries] = units * z.
+    """Minimise z' hessian z / 2 + linear' z + P(weights * units * z), where coef.flat[entries] = units * z.
 
     The units give the Hessian a diagonal of ones and `linear` a largest entry of one, whatever the scale of
     the data. `weights` includes lam, and P is the l1 norm if `sequence` is None.
@@ -63,47 +63,52 @@ class Program:
         precision = np.eye(problem.size) if problem.precision is None else problem.precision
         hessian = precision[np.ix_(rows, rows)] * problem.gram[np.ix_(columns, columns)]
         scale = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
-        linear, weights = problem.cross[rows, columns] / scale, weights[rows, columns] / scale
+        hessian /= np.outer(scale, scale)
+        linear, weights = problem.cross[rows, columns] / scale, weights[rows, columns]
         size = np.abs(linear).max() or 1.0
         sequence = None if problem.sequence is None else problem.sequence[: np.count_nonzero(weights)]
-        hessian /= np.outer(scale, scale)
-        return cls(entries, size / scale, hessian, linear / size, weights / size, sequence)
+        return cls(entries, size / scale, hessian, linear / size, weights / size / size, sequence)
 
     def minimise(self, ridge: float) -> Array:
-        """The interior-point solution, whose zeros and ties are only approximate."""
-        z = cp.Variable(len(self.linear))
+        """The interior-point solution z, whose zeros and ties are only approximate."""
+        z, costs = cp.Variable(len(self.linear)), self.weights * self.units
         objective = cp.quad_form(z, cp.psd_wrap(sparse.csc_array(self.hessian))) / 2 + self.linear @ z
-        if (penalised := np.flatnonzero(self.weights)).size:
-            size = np.median(self.weights[penalised])
-            terms = cp.multiply(self.weights[penalised] / size, z[penalised])
-            objective += size * (
+        if (penalised := np.flatnonzero(costs)).size:
+            typical = np.median(costs[penalised])
+            terms = cp.multiply(costs[penalised] / typical, z[penalised])
+            objective += typical * (
                 cp.norm1(terms) if self.sequence is None else sorted_l1(terms, self.sequence)
             )
         run(cp.Problem(cp.Minimize(objective)), ridge)
         return np.asarray(z.value)
 
     def snap(self, z: Array, threshold: float) -> Array:
-        """The minimiser among points with the signs, zeros and ties that `z` shows to within `threshold`.
+        """The best entries of coef that have the signs, zeros and ties which `z` shows within `threshold`.
 
-        On those points the penalty is linear, so this is one linear solve. Its unknowns are the free entries
-        and, for each cluster of tied entries, their common value of |weights * z|.
+        On such points the penalty is linear, so this is one linear solve. Its unknowns are the free entries
+        and, for each cluster of tied entries, their common level |weights * coef|.
         """
-        sizes = np.abs(self.weights * z)
-        kept = np.flatnonzero((self.weights > 0) & (np.abs(z) > threshold))
-        kept = kept[np.argsort(-sizes[kept])]
-        weights, rates = self.weights[kept], np.ones(len(kept))
-        starts = np.ones(len(kept), bool)  # where a new cluster starts
+        costs = self.weights * self.units
+        kept = np.flatnonzero((costs > 0) & (np.abs(z) > threshold))
+        kept = kept[np.argsort(-np.abs(costs * z)[kept])]
+        signs, costs = np.sign(z[kept]), costs[kept]
+        rates, starts = np.ones(len(kept)), np.ones(len(kept), bool)  # starts marks each cluster's first
         if self.sequence is not None:
             rates = self.sequence[: len(kept)]
-            starts[1:] = -np.diff(sizes[kept]) > threshold * np.minimum(weights[1:], weights[:-1])
+            starts[1:] = -np.diff(np.abs(costs * z[kept])) > threshold * np.minimum(costs[1:], costs[:-1])
+        gradient = self.linear.copy()  # of the linear term and the penalty together
+        gradient[kept] += rates * costs * signs
 
         free = np.flatnonzero(self.weights == 0)
-        cluster = np.cumsum(np.r_[starts, np.ones(len(free), bool)]) - 1
-        values = np.r_[np.sign(z[kept]) / weights, np.ones(len(free))]
-        lengths = np.sqrt(np.bincount(cluster, values**2))
+        members, cluster = np.r_[kept, free], np.cumsum(np.r_[starts, np.ones(len(free), bool)]) - 1
+        per_level = np.r_[signs / self.weights[kept], self.units[free]]
+        column = per_level / self.units[members]
+        lengths = np.sqrt(np.bincount(cluster, column**2))
         basis = sparse.csr_array(
-            (values / lengths[cluster], (np.r_[kept, free], cluster)), shape=(len(z), len(lengths))
+            (column / lengths[cluster], (members, cluster)), shape=(len(z), len(lengths))
         )
-        gradient = self.linear.copy()  # of the linear term and the penalty together
-        gradient[kept] += rates * weights * np.sign(z[kept])
-        return basis @ nearest_solution(basis.T @ self.hessian @ basis, -basis.T @ gradient, basis.T @ z)
+        levels = nearest_solution(basis.T @ self.hessian @ basis, -basis.T @ gradient, basis.T @ z) / lengths
+
+        coef = np.zeros(len(z))
+        coef[members] = per_level * levels[cluster]
+        return coef

@@ -19,8 +19,6 @@ MAX_JOINT = 50
 THRESHOLDS = tuple(10.0**-k for k in range(4, 14))
 """Guesses at the size below which Clarabel's values are zeros, tried in turn."""
 
-_GROWTH = 64  # a working set gains this many entries in a round at most, or doubles
-
 
 def solve(problem: Problem, lam: float) -> Solution:
     """Minimise F(B) = 1/2 tr(B' precision B gram) + <cross, B> + lam P(weights * B) by cvxpy and Clarabel.
@@ -83,14 +81,16 @@ def _minimise(problem: Problem, weights: Array, block: Mask, ridge: float) -> tu
     while True:
         if working.size:
             program = Program.restrict(problem, weights, working)
-            part = program, program.minimise(ridge)
-            gradient = _gradient(problem, _assemble(problem, [part]))
+            part = program, (z := program.minimise(ridge))
+            gradient = _gradient(problem, _assemble(problem, [(program, program.units * z)]))
         if np.isin(_violators(gradient, weights, problem.sequence, penalised), working).all():
             return part
         # Entries that are close to entering come too, which usually saves a round.
         entering = _violators(gradient, 0.95 * weights, problem.sequence, penalised)
         entering = entering[~np.isin(entering, working)]
-        working = np.union1d(working, entering[: max(_GROWTH, working.size)])
+        if problem.penalty == "slope":  # the network's cost is nearly cubic, so the set doubles at most
+            entering = entering[: max(64, working.size)]
+        working = np.union1d(working, entering)
 
 
 def _violators(gradient: Array, weights: Array, sequence: Array | None, entries: Index) -> Index:
@@ -113,6 +113,6 @@ def _gradient(problem: Problem, coef: Array) -> Array:
 
 def _assemble(problem: Problem, parts: list[tuple[Program, Array]]) -> Array:
     coef = np.zeros(problem.gram.shape)
-    for program, z in parts:
-        coef.flat[program.entries] = program.units * z
+    for program, values in parts:
+        coef.flat[program.entries] = values
     return coef
