@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from cvxou.data import parts
-from cvxou.data.parts import Part, Source, column_name
+from cvxou.data.parts import FileOptions, Part, Source, column_name
 from cvxou.data.sources import array_source, same_columns
 
 PARQUET = (".parquet", ".parq", ".pq")
@@ -36,17 +36,17 @@ def reading(name: str, *failures: type[Exception]) -> Iterator[None]:
         raise ValueError(f"cannot read {name}: {reason}") from None
 
 
-def open_path(name: str, skip: frozenset[int], decimal: str | None) -> Source:
+def open_path(name: str, options: FileOptions) -> Source:
     path = Path(name).expanduser().absolute()
     suffix = path.suffix.lower()
     with reading(name):
         size = path.stat().st_size
-    if (skip or decimal) and (path.is_dir() or suffix in (*PARQUET, ".npy")):
-        raise ValueError("skip= (--skip-row) and decimal= (--decimal) apply only to text and xlsx files")
+    if path.is_dir() or suffix in (*PARQUET, ".npy"):
+        options.refuse_text_options()
     if path.is_dir():
-        return _folder(path, name)
+        return _folder(path, name, options.threads)
     if suffix in PARQUET:
-        return _parquet(path, name)
+        return _parquet(path, name, options.threads)
     if suffix == ".npy":
         return _npy(path, name)
     if suffix in (".npz", ".xls"):
@@ -56,9 +56,9 @@ def open_path(name: str, skip: frozenset[int], decimal: str | None) -> Source:
 
     if suffix in (".xlsx", ".xlsm"):
         text, notes = _first_sheet(path, name)
-        source = open_text(partial(io.StringIO, text), name, skip, decimal)
+        source = open_text(partial(io.StringIO, text), name, options)
         return replace(source, notes=notes + source.notes)
-    source = open_text(partial(_open_text, path), name, skip, decimal)
+    source = open_text(partial(_open_text, path), name, options)
     return replace(source, streamed=size * (3 if suffix == ".gz" else 1) > parts.MEMORY_BYTES)
 
 
@@ -96,7 +96,7 @@ def _first_sheet(path: Path, name: str) -> tuple[str, tuple[str, ...]]:
     raise ValueError(f"{name} has no sheet with more than three rows of numbers")
 
 
-def _folder(folder: Path, name: str) -> Source:
+def _folder(folder: Path, name: str, threads: int) -> Source:
     """Parquet files as one table, in the order of their names, with part-9 before part-10."""
     found = [path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in PARQUET]
     files = [
@@ -107,21 +107,16 @@ def _folder(folder: Path, name: str) -> Source:
     if not files:
         raise ValueError(f"the folder {name} holds no Parquet files")
     files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(30), file))
-    sources = [_parquet(folder / file, str(Path(name, file))) for file in files]
+    sources = [_parquet(folder / file, str(Path(name, file)), threads) for file in files]
     first = next((source for source in sources if source.parts), sources[0])
     for source in sources:
         if source.parts:
-            same_columns(source.name, *(_unindexed(source), first.name, _unindexed(first)))
+            same_columns(source.name, source.columns, first.name, first.columns)
     every = [part for source in sources for part in source.parts]
     return replace(first, name=name, parts=every, streamed=True, numbered=False)
 
 
-def _unindexed(source: Source) -> Any:
-    """pandas stores an unnamed index or not, as its values fall, so files may differ in that."""
-    return tuple(column for column in np.atleast_1d(source.columns).tolist() if column != parts.INDEX)
-
-
-def _parquet(path: Path, name: str) -> Source:
+def _parquet(path: Path, name: str, threads: int) -> Source:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -133,9 +128,11 @@ def _parquet(path: Path, name: str) -> Source:
     for k in np.flatnonzero(sizes).tolist():
         runs.setdefault(starts[k] * len(schema) // PART_CELLS, []).append(k)
     index = (schema.pandas_metadata or {}).get("index_columns", [])
+    # Arrow takes every core or one, so it may use threads only if they are not limited.
+    frames = partial(_parquet_frames, path, name, threads >= pa.cpu_count() > 1)
     return Source(
         name,
-        [Part(name, partial(_parquet_frames, path, name, run, int(starts[run[0]]))) for run in runs.values()],
+        [Part(name, partial(frames, run, int(starts[run[0]]))) for run in runs.values()],
         tuple(map(column_name, schema.names)),
         streamed=bool(8 * starts[-1] * len(schema) > parts.MEMORY_BYTES),
         index=tuple(column_name(column) for column in index if isinstance(column, str)),
@@ -143,7 +140,7 @@ def _parquet(path: Path, name: str) -> Source:
 
 
 def _parquet_frames(
-    path: Path, name: str, groups: list[int], row: int, columns: list[str] | None
+    path: Path, name: str, parallel: bool, groups: list[int], row: int, columns: list[str] | None
 ) -> Iterator[Any]:
     import pandas as pd
     import pyarrow as pa
@@ -155,7 +152,7 @@ def _parquet_frames(
         stored = file.schema_arrow.names
         wanted = None if columns is None else [field for field in stored if column_name(field) in columns]
         size = max(parts.BLOCK_CELLS // len(stored), 1)
-        for batch in file.iter_batches(size, groups, wanted, use_threads=False):
+        for batch in file.iter_batches(size, groups, wanted, use_threads=parallel):
             frame = batch.to_pandas(ignore_metadata=True, date_as_object=False, use_threads=False)
             frame.columns = [column_name(field) for field in batch.schema.names]
             frame.index = pd.RangeIndex(row, row + len(batch))

@@ -18,7 +18,7 @@ from cvxou.data.stamps import FIELDS, Stamps, find_stamps, kind
 TIME = re.compile(r"(date|time|date.?time|time.?stamp)(\W*[(\[_ ](s|ms|us|ns|secs?|seconds|min|h|utc)\W*)?")
 MAYBE_TIME = re.compile(
     r"(\D*[\W_])?(t|ts|times?|timestamp|date|epoch|elapsed|period|step|frame|tick|sample|row|obs|tr|ms|secs?"
-    r"|(second|minute|hour|day|week|month|quarter|year)s?)([\W_]\D*|point)?"
+    r"|(second|minute|hour|day|week|month|quarter|year)s?)([\W_]\D*)?|\D*time\D*"
 )
 PATH = re.compile(
     r"(id|path|group|subject|participant|patient|trial|run|session|replicate|experiment)(.?id)?"
@@ -180,7 +180,7 @@ def _role(column: pd.Series, paths: np.ndarray, is_index: bool) -> str:
         return "row numbers" if whole else "times"
     if is_index or (MAYBE_TIME.fullmatch(name) and (one_way or counts_rows(np.diff(np.sort(values))))):
         return "times"
-    if counts_rows(gaps):
+    if counts_rows(gaps, 0.03 if len(gaps) >= 100 else 1e-6):  # a long run may show a clock that was rounded
         return "row numbers" if whole and not MAYBE_TIME.fullmatch(name) else "times"
     return "series"
 

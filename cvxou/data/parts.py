@@ -75,6 +75,17 @@ class Source:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class FileOptions:
+    skip: frozenset[int]
+    decimal: str | None
+    threads: int
+
+    def refuse_text_options(self) -> None:
+        if self.skip or self.decimal:
+            raise ValueError("skip= (--skip-row) and decimal= (--decimal) apply only to text and xlsx files")
+
+
 def is_a(value: Any, package: str, *kinds: str) -> bool:
     """isinstance, without importing a package that the caller has not."""
     module = sys.modules.get(package)

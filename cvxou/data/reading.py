@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from cvxou import checks
 from cvxou.data.order import sort
 from cvxou.data.panel import Panel
-from cvxou.data.parts import HEAD_ROWS, INDEX, Part, Source
+from cvxou.data.parts import HEAD_ROWS, INDEX, FileOptions, Part, Source
 from cvxou.data.rows import counts_rows, find_column, join
 from cvxou.data.sources import open_source
 from cvxou.data.stream import Reader, Stream
@@ -56,8 +57,10 @@ def read(
     lines = frozenset(checks.count("skip", line) for line in _as_list(skip) or ())
     wanted = _as_list(columns)
     time_columns, times = _split_time(time)
+    if scheduler is not None and not (find_spec("dask") and find_spec("distributed")):
+        raise ValueError("scheduler= (--scheduler) needs Dask: install cvxou[dask]")
 
-    source = open_source(data, lines, decimal)
+    source = open_source(data, FileOptions(lines, decimal, 1 if scheduler else threads))
     if group is not None and any(part.path is not None for part in source.parts):
         raise ValueError("group= (--group) splits one table into paths, but there are several paths already")
     if wanted is None:

@@ -74,9 +74,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def counts_rows(gaps: Array) -> Any:
+def counts_rows(gaps: Array, tolerance: float = 1e-6) -> Any:
     """Whether each column of differences comes from a counter or a clock: nine in ten are equal and not 0."""
     if len(gaps) < 4:
         return False
     middle = np.sort(gaps, axis=0)[len(gaps) // 2]
-    return np.mean(np.abs(gaps - middle) < 1e-6 * np.abs(middle), axis=0) >= 0.9
+    return np.mean(np.abs(gaps - middle) < tolerance * np.abs(middle), axis=0) >= 0.9

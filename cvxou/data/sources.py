@@ -7,21 +7,18 @@ from typing import Any
 import numpy as np
 
 from cvxou.data import parts
-from cvxou.data.parts import Part, Source, is_a, memory_map, plain_frame
+from cvxou.data.parts import FileOptions, Part, Source, is_a, memory_map, plain_frame
 from cvxou.data.rows import listing
 
 
-def open_source(data: Any, skip: frozenset[int], decimal: str | None, name: str = "data") -> Source:
+def open_source(data: Any, options: FileOptions, name: str = "data") -> Source:
     if isinstance(data, str | os.PathLike):
         from cvxou.data.files import open_path
 
-        return open_path(os.fspath(data), skip, decimal)
+        return open_path(os.fspath(data), options)
     if isinstance(data, list | tuple) and data and _is_path(data[0]):
-        return _several(
-            [open_source(item, skip, decimal, f"{name}[{k}]") for k, item in enumerate(data)], name
-        )
-    if skip or decimal:
-        raise ValueError("skip= (--skip-row) and decimal= (--decimal) apply only to text and xlsx files")
+        return _several([open_source(item, options, f"{name}[{k}]") for k, item in enumerate(data)], name)
+    options.refuse_text_options()
     if is_a(data, "dask.array", "Array") or is_a(data, "dask.dataframe", "DataFrame", "Series"):
         return _dask(data, name)
     if is_a(data, "polars", "LazyFrame"):
@@ -114,9 +111,9 @@ def _several(paths: list[Source], name: str) -> Source:
 def same_columns(
     name: str, columns: tuple[str, ...] | int, other: str, wanted: tuple[str, ...] | int
 ) -> None:
-    """Refuse a table whose columns differ from another's in more than their order."""
+    """Refuse a table whose columns differ from another's in more than their order, or an unnamed index."""
     if isinstance(columns, tuple) and isinstance(wanted, tuple):
-        if odd := sorted(set(columns) ^ set(wanted)):
+        if odd := sorted((set(columns) ^ set(wanted)) - {parts.INDEX}):
             raise ValueError(f"{name} and {other} have different columns: only one has {listing(odd, 5)}")
     elif columns != wanted:
         mine, theirs = (

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -82,16 +81,10 @@ class Stream:
     def compute(self, tasks: list[Any]) -> list[Any]:
         import dask
 
-        with ExitStack() as stack:
-            client = None
-            if self.scheduler:
-                from distributed import Client
-
-                try:
-                    client = stack.enter_context(Client(self.scheduler, set_as_default=False, timeout=10))
-                except OSError:
-                    raise ValueError(f"no Dask scheduler answers at {self.scheduler}") from None
-            return list(dask.compute(*tasks, scheduler=client))
+        if self.scheduler is None:
+            return list(dask.compute(*tasks))
+        with _connect(self.scheduler) as client:
+            return client.compute(tasks, sync=True)
 
     def bar(self, items: Iterable[Any], total: int, label: str) -> Iterable[Any]:
         """A progress bar that appears only on a terminal, and only once the work has taken a second."""
@@ -100,6 +93,17 @@ class Stream:
         from tqdm import tqdm
 
         return tqdm(items, label, total, leave=False, delay=1, bar_format="{l_bar}{bar}| {remaining} left")
+
+
+def _connect(address: str) -> Any:
+    from distributed import Client
+    from distributed.comm import resolve_address
+
+    try:
+        resolve_address(address)  # a Client given a malformed address takes long to give up
+        return Client(address, set_as_default=False, timeout=10)
+    except (OSError, ValueError):
+        raise ValueError(f"no Dask scheduler answers at {address}") from None
 
 
 def task(function: Callable[..., Any], part: Part, *arguments: Any) -> Any:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import IO, Any
 
@@ -17,11 +18,14 @@ import pyarrow.csv
 from cvxou.data import parts
 from cvxou.data.cells import MISSING, NUMBER, column_kind, grouped, kind_of
 from cvxou.data.files import reading
-from cvxou.data.parts import INDEX, Part, Source, column_name
+from cvxou.data.parts import INDEX, FileOptions, Part, Source, column_name
 from cvxou.data.rows import counted
+from cvxou.runtime import ordered_map
 
 HEAD_LINES = 200
 """The table must start in the first half of this many lines."""
+PARSERS = 4
+"""More threads than this would only wait for the one that reads lines, and hold batches in memory."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class TextTable:
     open: Callable[[], IO[str]]
     name: str
     first_line: int
-    skip: frozenset[int]
+    options: FileOptions
     separator: str
     decimal: str
     names: list[str]
@@ -38,20 +42,24 @@ class TextTable:
     def __call__(self, columns: list[str] | None) -> Iterator[pd.DataFrame]:
         """Frames indexed by line number."""
         with reading(self.name, pa.ArrowException), self.open() as file:
-            done = len(list(islice(file, self.first_line - 1)))
-            while lines := file.readlines(4 * parts.BLOCK_CELLS):
-                records = _records(lines, file, done + 1)
-                done += len(lines)
-                if following := file.readline():
-                    records |= _records(last := [following], file, done + 1)
-                    done += len(last)
-                else:  # bare separators below the table are not rows of it
-                    while records and not records[next(reversed(records))].strip(self.separator + '" \n'):
-                        records.popitem()
-                for line in self.skip:
-                    records.pop(line, None)
-                if records:
-                    yield self._parse(records, columns)
+            parse = partial(self._parse, columns=columns)
+            yield from ordered_map(parse, self._batches(file), min(self.options.threads, PARSERS))
+
+    def _batches(self, file: IO[str]) -> Iterator[dict[int, str]]:
+        done = len(list(islice(file, self.first_line - 1)))
+        while lines := file.readlines(4 * parts.BLOCK_CELLS):
+            records = _records(lines, file, done + 1)
+            done += len(lines)
+            if following := file.readline():
+                records |= _records(last := [following], file, done + 1)
+                done += len(last)
+            else:  # bare separators below the table are not rows of it
+                while records and not records[next(reversed(records))].strip(self.separator + '" \n'):
+                    records.popitem()
+            for line in self.options.skip:
+                records.pop(line, None)
+            if records:
+                yield records
 
     def _parse(self, records: dict[int, str], columns: list[str] | None) -> pd.DataFrame:
         ragged: list[Any] = []
@@ -126,12 +134,10 @@ def _plain_numbers(text: pd.Series, decimal: str) -> pd.Series:
     return text.mask(pointed.str.fullmatch(NUMBER), pointed)
 
 
-def open_text(
-    open_file: Callable[[], IO[str]], name: str, skip: frozenset[int], decimal: str | None
-) -> Source:
+def open_text(open_file: Callable[[], IO[str]], name: str, options: FileOptions) -> Source:
     with reading(name, csv.Error), open_file() as file:
         head = _records(list(islice(file, HEAD_LINES)), file, 1)
-        head = {line: text for line, text in head.items() if line not in skip}
+        head = {line: text for line, text in head.items() if line not in options.skip}
         separator = _separator([text for text in head.values() if re.search(r"\w", text)])
         texts = map(_squeeze, head.values()) if separator == " " else head.values()
         cells = [
@@ -164,9 +170,9 @@ def open_text(
     notes = (f"Ignored {counted(len(ignored), 'line')} of text above the data.",) if ignored else ()
     sample = [row for line, row in rows.items() if line >= start and len(row) == width]
     numerals = [cell for row in sample for cell, kind in zip(row, kinds, strict=True) if kind == "number"]
-    decimal = decimal or _decimal_mark(numerals[:20_000], separator, name)
+    decimal = options.decimal or _decimal_mark(numerals[:20_000], separator, name)
     text_columns = [column for column, kind in zip(names, kinds, strict=True) if kind != "number"]
-    table = TextTable(open_file, name, first_line, skip, separator, decimal, names, text_columns)
+    table = TextTable(open_file, name, first_line, options, separator, decimal, names, text_columns)
     return Source(name, [Part(name, table)], tuple(names), index=(INDEX,) * (INDEX in names), notes=notes)
 
 
@@ -186,19 +192,18 @@ def _holds_numbers(row: list[str], kinds: list[str]) -> bool:
 
 
 def _is_data(row: list[str], kinds: list[str], body: list[list[str]]) -> bool:
-    if 2 * len(row) <= len(kinds):
+    if len(row) != len(kinds):
         return False
     if "date" in kinds:
-        return "date" in map(kind_of, row[kinds.index("date") :][:1])
-    # Columns may be named by rising numbers, as in "time,0.5,1,2" or "0,1,2".
-    labels = row[1:] if kind_of(row[0]) != "number" else row
-    if len(labels) > 1 and all(re.fullmatch(NUMBER, label) for label in labels):
-        rising = all(float(a) < float(b) for a, b in zip(labels, labels[1:], strict=False))
-        whole = all(map(str.isdecimal, labels)) and not any(
-            cell.isdecimal() for row in body for cell in row[1:]
-        )
-        if rising and (whole or (kind_of(row[0]) == "text" and kinds[0] == "number")):
+        return kind_of(row[kinds.index("date")]) == "date"
+    # Names may be numbers: whole ones above fractions, or any after a word, as in "time,0.5,1,2".
+    labels = row if kind_of(row[0]) == "number" else row[1:]
+    if len(set(labels)) == len(labels) > 1 and all(re.fullmatch(NUMBER, label) for label in labels):
+        whole = [cell.isdecimal() for below in body for cell in below[1:]]
+        if all(map(str.isdecimal, labels)) and 5 * sum(whole) < len(whole):
             return False
+        if kinds[0] == "number" and kind_of(row[0]) == "text":
+            return labels != sorted(labels, key=float)
     return _holds_numbers(row, kinds) and (kind_of(row[0]) != "text" or all(row) or kinds[0] == "text")
 
 
@@ -217,6 +222,8 @@ def _header(above: dict[int, list[str]], width: int) -> int | None:
 
 def _names(header: list[str], body: list[list[str]], where: str) -> list[str]:
     width = len(body[0])
+    if width == 1:
+        return [" ".join(header).removeprefix("#").strip()]
     header = [header[0].removeprefix("#"), *header[1:]]  # NumPy writes its header as a comment
     while len(header) > width and "" in (header[0], header[-1]):
         header = header[1:] if header[-1] else header[:-1]

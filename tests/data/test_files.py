@@ -38,6 +38,7 @@ SAVED = {
     "empty rows": lambda text: under_header(text, "  \n") + "\n,,\n,,,\n",
     "title": lambda text: "Prices; daily, in euros\n\n" + text,
     "padded title": lambda text: "Prices,,,\nSource,a survey,,\n,,,\n" + text,
+    "details": lambda text: "Exported,2024-01-01\nRows,300\n\n" + text,
     "units": lambda text: under_header(text, re.sub(r"\w+", "(m)", text.partition("\n")[0])),
     "trailing separators": lambda text: text.replace("\n", ",\n"),
     "remarks": lambda text: text.replace("\n", ',"two\nlines, here"\n'),
@@ -71,6 +72,7 @@ def test_headers_that_are_absent_or_numbers(x, tmp_path):
     for write, names in (
         (lambda: np.savetxt(path, x), ("x0", "x1", "x2")),
         (lambda: np.savetxt(path, x, delimiter=",", header="a,b,c"), ("a", "b", "c")),
+        (lambda: pd.DataFrame(x, columns=[72, 6, 9]).to_csv(path, index=False), ("72", "6", "9")),
         (lambda: pd.DataFrame(x).to_csv(path), ("0", "1", "2")),
         (lambda: pd.DataFrame(x).to_csv(path, index=False), ("0", "1", "2")),
         (lambda: pd.DataFrame(x, columns=[0.5, 1, 2.5]).to_csv(path, index_label="t"), ("0.5", "1.0", "2.5")),

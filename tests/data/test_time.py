@@ -163,6 +163,14 @@ def test_a_series_with_a_name_like_a_time_stays_a_series(x, name):
     assert read(pd.DataFrame(x, columns=[name, "b", "c"])).names == (name, "b", "c")
 
 
+def test_clocks_are_found_by_name_or_by_their_even_steps(x):
+    uneven = np.random.default_rng(0).exponential(size=300).cumsum()
+    for clock in ({"TimeSec": uneven}, {"zeit": (np.arange(300) / 252).round(5)}):
+        panel = read(pd.DataFrame(x).assign(**clock))
+        assert_array_equal(panel.table()[0], *clock.values())
+        assert len(panel.names) == 3
+
+
 def test_bad_times_are_named(x, frame):
     with pytest.raises(ValueError, match="2021-01-06 is repeated"):
         read(pd.concat([frame, frame.iloc[[2]]]))
