@@ -93,19 +93,16 @@ def take_census(rows: int, chunk: Chunk, times: Times | None) -> Census:
 
     varies = (first != last) & (last_row >= 0)
     if not varies.all():
-        varies[~varies] = (
-            (np.abs(values[:, ~varies] - first[~varies]) > 0).any(axis=0) if not infinite else True
-        )
+        others = values[:, ~varies]
+        varies[~varies] = ((others != first[~varies]) & ~np.isnan(others)).any(axis=0)
     holes, first_hole, last_time = 0, None, None
     if times is not None:
         ends = np.flatnonzero(~stepped[1:] & (chunk.paths[1:] == chunk.paths[:-1])) + 1
         ends = ends[ends >= lead]
         holes, first_hole = len(ends), times[ends[0]] if len(ends) else None
         last_time = times[max(last_row.max() - start, 0) + lead]
-    return Census(
-        *(first, last, first_row, last_row, last_time, varies, missing, moves, steps, holes, first_hole),
-        *(infinite, complete, tuple(patterns)),
-    )
+    counts = (missing, moves, steps, holes, first_hole, infinite, complete, tuple(patterns))
+    return Census(first, last, first_row, last_row, last_time, varies, *counts)
 
 
 def _states(seen: Mask, stepped: Mask) -> NDArray[np.int8]:

@@ -72,7 +72,9 @@ def read(
     layout = None
     if isinstance(source.columns, int) and not time_columns and group is None:
         names = [f"x{j}" for j in range(source.columns)]
+        positions = [find_column(column, names, "columns") for column in wanted or ()]
         if wanted is None:
+            positions = list(range(len(names)))
             _refuse_clocks(np.concatenate([table for _, table in stream.head(32, source.name)]), source.name)
     else:
         from cvxou.data.layout import find_layout
@@ -80,9 +82,7 @@ def read(
         # It may take every date to tell days from months.
         head = stream.head(HEAD_ROWS if source.streamed else sys.maxsize, source.name)
         layout = find_layout(head, source, time_columns, wanted, group, dayfirst)
-        names = list(layout.series)
-    whole = layout or wanted is None
-    positions = list(range(len(names))) if whole else [find_column(c, names, "columns") for c in wanted or ()]
+        names, positions = list(layout.series), list(range(len(layout.series)))
     if wanted == [] or len({names[j] for j in positions}) < len(positions):
         raise ValueError("columns= (--columns) must name at least one series, and none twice")
     checks.series_limit(source.name, (len(positions),))
