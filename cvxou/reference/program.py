@@ -19,6 +19,7 @@ _CLARABEL = {
     "tol_gap_abs": 1e-15,
     "tol_gap_rel": 1e-15,
     "tol_feas": 1e-12,
+    "max_iter": 70,  # twice what a run that converges needs
     "direct_solve_method": "faer",
     "accept_unknown": True,  # keep the last iterate when progress stalls
 }
@@ -74,9 +75,10 @@ class Program:
         z, costs = cp.Variable(len(self.linear)), self.weights * self.units
         objective = cp.quad_form(z, cp.psd_wrap(sparse.csc_array(self.hessian))) / 2 + self.linear @ z
         if (penalised := np.flatnonzero(costs)).size:
-            typical = np.median(costs[penalised])
-            terms = cp.multiply(costs[penalised] / typical, z[penalised])
-            objective += typical * (
+            # A small lam is shared between the norm's argument and its factor, which saves iterations.
+            factor = np.sqrt(np.median(costs[penalised]))
+            terms = cp.multiply(costs[penalised] / factor, z[penalised])
+            objective += factor * (
                 cp.norm1(terms) if self.sequence is None else sorted_l1(terms, self.sequence)
             )
         run(cp.Problem(cp.Minimize(objective)), ridge)

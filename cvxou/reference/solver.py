@@ -83,26 +83,26 @@ def _minimise(problem: Problem, weights: Array, block: Mask, ridge: float) -> tu
             program = Program.restrict(problem, weights, working)
             part = program, (z := program.minimise(ridge))
             gradient = _gradient(problem, _assemble(problem, [(program, program.units * z)]))
-        if np.isin(_violators(gradient, weights, problem.sequence, penalised), working).all():
+        steepest, violators = _violators(gradient, weights, problem.sequence, penalised)
+        outside = ~np.isin(steepest, working)
+        if not (count := int(outside[:violators].sum())):
             return part
-        # Entries that are close to entering come too, which usually saves a round.
-        entering = _violators(gradient, 0.95 * weights, problem.sequence, penalised)
-        entering = entering[~np.isin(entering, working)]
+        count += (working.size + count) // 10  # a few that are close to entering often save a round
         if problem.penalty == "slope":  # the network's cost is nearly cubic, so the set doubles at most
-            entering = entering[: max(64, working.size)]
-        working = np.union1d(working, entering)
+            count = min(count, max(64, working.size))
+        working = np.union1d(working, steepest[outside][:count])
 
 
-def _violators(gradient: Array, weights: Array, sequence: Array | None, entries: Index) -> Index:
-    """The entries, steepest first, that together break the optimality condition by the most.
+def _violators(gradient: Array, weights: Array, sequence: Array | None, entries: Index) -> tuple[Index, int]:
+    """The entries, steepest first, and the k at which they break the optimality condition by the most.
 
     The condition is that for every k, the k largest of |gradient / weights| sum to no more than the first
-    k of the sequence, which is all ones for the Lasso.
+    k of the sequence, which is all ones for the Lasso. k is 0 if it holds.
     """
     slopes = np.abs(gradient.flat[entries]) / weights.flat[entries]
     order = np.argsort(-slopes)
     excess = np.cumsum(slopes[order] - (1 if sequence is None else sequence[: len(entries)]))
-    return entries[order[: np.argmax(np.r_[0, excess])]]
+    return entries[order], int(np.argmax(np.r_[0, excess]))
 
 
 def _gradient(problem: Problem, coef: Array) -> Array:
