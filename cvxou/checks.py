@@ -40,6 +40,13 @@ def square(name: str, value: ArrayLike, size: int | None = None) -> Array:
     return result
 
 
+def sigma_matrix(sigma: ArrayLike | None, size: int) -> Array:
+    """Sigma from a matrix, its diagonal or one number. None is the identity."""
+    if sigma is None or np.ndim(sigma) == 0:
+        return number("sigma", 1 if sigma is None else sigma, zero=True) * np.eye(size)
+    return np.diag(array("sigma", sigma, (size,))) if np.ndim(sigma) == 1 else square("sigma", sigma, size)
+
+
 def number(name: str, value: Any, *, zero: bool = False) -> float:
     """A finite number above zero, or at zero if that is allowed."""
     if isinstance(value, np.ndarray) and value.ndim == 0:

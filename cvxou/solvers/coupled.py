@@ -22,20 +22,22 @@ class Coupled:
         self.bound = largest * loss.row_scale[:, None]
         self.coupling = loss.precision / self.bound - np.eye(len(scale))
 
-    def steps(self, thresholds: Array, start: Array) -> Iterator[tuple[Array, float]]:
-        """Iterates for the penalty |thresholds * B|_1, each with the length of its step in the bound's norm."""
+    def steps(
+        self, thresholds: Array, start: Array, pull: Array | float = 0.0
+    ) -> Iterator[tuple[Array, float]]:
+        """Iterates for f + <pull, B> + |thresholds * B|_1, each with its step's length in the bound's norm."""
         loss, one = self.loss, np.ones(1)
-        cross, thresholds = loss.cross / self.bound, thresholds / self.bound
+        cross, thresholds = (loss.cross + pull) / self.bound, thresholds / self.bound
         coef, image = start, loss.times_gram(start)
         ahead, ahead_image, momentum = coef, image, 1.0
         while True:
             linear = cross + self.coupling @ ahead_image
             new = solve_rows(loss.gram, linear, thresholds, one, coef, self.threads)[0]
             new_image = loss.times_gram(new)
-            pull = self.bound * (new_image - ahead_image)
-            yield new, float(np.sqrt(abs(np.vdot(pull, new - ahead))))
+            force = self.bound * (new_image - ahead_image)
+            yield new, float(np.sqrt(abs(np.vdot(force, new - ahead))))
             move = new - coef
-            momentum = 1.0 if np.vdot(pull, move) < 0 else momentum + 1  # restart on overshooting
+            momentum = 1.0 if np.vdot(force, move) < 0 else momentum + 1  # restart on overshooting
             share = (momentum - 1) / (momentum + 2)
             ahead, ahead_image = new + share * move, new_image + share * (new_image - image)
             coef, image = new, new_image

@@ -1,0 +1,1 @@
+"""From chunks to a model: sums, jumps, noise, weights, tuning and uncertainty."""
