@@ -3,7 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import cvxou
@@ -34,20 +36,29 @@ class DriftEstimator(BaseEstimator):
         self.mean = mean
         self.threads = threads
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        self.result_ = cvxou.fit(X, time=False, **self.get_params())
+        table = self._table(X, reset=True, ensure_min_samples=2)
+        # Naming the columns makes an unusable one an error, where it would otherwise be left out.
+        self.result_ = cvxou.fit(table, time=False, columns=list(table), **self.get_params())
         self.drift_, self.mean_, self.lam_ = self.result_.drift, self.result_.mean, self.result_.lam
         return self
 
     def predict(self, X: Any) -> Array:
         """For each row of X, the expected row one step later."""
         check_is_fitted(self)
-        return self.result_.predict(validate_data(self, X, dtype=np.float64, reset=False))
+        return self.result_.predict(self._table(X, reset=False).to_numpy())
 
     def score(self, X: Any, y: Any = None) -> float:
         """One-step skill on the path X: 0 for a random walk, and 1 for perfect forecasts."""
         check_is_fitted(self)
-        return self.result_.score(
-            validate_data(self, X, dtype=np.float64, reset=False), dt=self.dt, time=False
-        )
+        return self.result_.score(self._table(X, reset=False), dt=self.dt, time=False)
+
+    def _table(self, X: Any, **rules: Any) -> pd.DataFrame:
+        values = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", **rules)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(values.shape[1])])
+        return pd.DataFrame(values, columns=names, copy=False)

@@ -13,6 +13,7 @@ import numpy as np
 import cvxou
 from cvxou import checks
 from cvxou.cli import output
+from cvxou.data import read
 from cvxou.results.files import check_free, drafts
 from cvxou.results.report import aligned, printable
 from cvxou.runtime import serial_blas, thread_count
@@ -60,8 +61,6 @@ def demo(options: Namespace) -> int:
 
 
 def fit(options: Namespace) -> int:
-    from cvxou.data import read
-
     if options.out:  # refuse before the work, not after it
         checks.count("--horizon", options.horizon)
         files = output.folder_files(options.out)

@@ -8,13 +8,12 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cvxou.data import Panel
 from cvxou.results import Fit, inference, storage
 from cvxou.results.files import drafts
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from cvxou.data import Panel
 
 TABLES = ("edges", "drift", "series", "jumps", "noise_correlation", "forecast")
 PICTURES = ("network", "heatmap", "penalty_path", "series", "forecast")

@@ -102,7 +102,8 @@ class Fit:
         """The chosen edges, most significant first; or only those that pass the false discovery rate `fdr`.
 
         `weight` is drift[target, source]: a negative one means that a high source pushes the target up.
-        `low` and `high` are `confint(level)`. `q_value` allows for all d (d - 1) candidate edges.
+        The other figures describe the `unpenalised` estimate of the same entry: `low` and `high` are
+        `confint(level)`, and `q_value` allows for all d (d - 1) candidate edges.
         """
         level = inference.probability("level", level)
         table = _frame(inference.edge_columns(self.names, self.model, self.uncertainty, level))

@@ -63,6 +63,7 @@ def edge_columns(
         "target": labels[edges[0]],
         "effect": np.where(model.drift[edges] < 0, "pushes up", "pushes down"),
         "weight": model.drift[edges],
+        "unpenalised": uncertainty.estimate[edges],
         "stderr": uncertainty.stderr[edges],
         "low": low[edges],
         "high": high[edges],

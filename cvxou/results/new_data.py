@@ -11,10 +11,11 @@ import numpy as np
 
 from cvxou import checks
 from cvxou.checks import Array, Index
+from cvxou.data import Chunk, Panel, read
+from cvxou.data.rows import listing
 from cvxou.results import dynamics
 
 if TYPE_CHECKING:
-    from cvxou.data import Chunk, Panel
     from cvxou.results.fit import Fit
 
 
@@ -24,7 +25,7 @@ def position(argument: str, key: Any, names: Sequence[str]) -> int:
         return names.index(str(key))
     if isinstance(key, Integral) and 0 <= int(key) < len(names):
         return int(key)
-    raise ValueError(f"{argument} must be one of {listed(names)}, not {key!r}")
+    raise ValueError(f"{argument} must be one of {listing(names)}, not {key!r}")
 
 
 def positions(keys: Sequence[str | int], names: Sequence[str]) -> list[int]:
@@ -35,16 +36,12 @@ def positions(keys: Sequence[str | int], names: Sequence[str]) -> list[int]:
     return found
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def match(argument: str, labels: Sequence[Any], names: Sequence[str]) -> list[int]:
     """Where each of the fit's series is among `labels`."""
     counts = Counter(map(str, labels))
     if wrong := [name for name in names if counts[name] != 1]:
         raise ValueError(
-            f"{argument} must have exactly one column for each fitted series: see {listed(wrong)}"
+            f"{argument} must have exactly one column for each fitted series: see {listing(wrong)}"
         )
     places = {str(label): k for k, label in enumerate(labels)}
     return [places[name] for name in names]
@@ -76,8 +73,6 @@ def _rows(argument: str, values: Any, names: tuple[str, ...]) -> Array:
 
 def open_panel(fit: Fit, data: Any, reading: dict[str, Any]) -> tuple[Panel, list[int]]:
     """Read `data`, and find the fit's series in it: by name, or in order if it is a bare array."""
-    from cvxou.data import Panel, read
-
     panel = data if isinstance(data, Panel) else read(data, **reading)
     bare = isinstance(data[0] if isinstance(data, list | tuple) else data, np.ndarray | list)
     if bare and len(panel.names) == len(fit.names):

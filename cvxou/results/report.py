@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cvxou.data.rows import counted, listing
 from cvxou.results import dynamics, inference
-from cvxou.results.new_data import listed
 
 if TYPE_CHECKING:
     from cvxou.results.fit import Fit
@@ -52,7 +52,7 @@ def _overview(fit: Fit) -> Section:
     tuned = " (tuned on held-out data)" if fit.validation and len(fit.validation.lams) else ""
     lam = "" if fit.penalty == "none" else f", lam = {fit.lam:.4g}{tuned}"
     return Section(
-        f"Drift of {len(fit.names):,} series, from {fit.steps:,} steps{paths}",
+        f"Drift of {len(fit.names):,} series, from {counted(fit.steps, 'step')}{paths}",
         [f"Penalty: {fit.penalty}{lam}. Certified optimal to a gap of {fit.gap:.1e}.", *fit.notes],
     )
 
@@ -66,7 +66,8 @@ def _skill(fit: Fit, edges: int) -> Section:
         f"diagonal-only model {diagonal:.2%}, random walk 0%."
     ]
     if max(ours, diagonal) <= 0:
-        sentences.append("There is nothing to find: no model here forecasts better than a random walk.")
+        verdict = "the edges below deserve little trust, and there may be" if edges else "there is"
+        sentences.append(f"No model here forecasts better than a random walk: {verdict} nothing to find.")
     elif edges and ours <= diagonal:
         sentences.append(
             "The edges do not improve forecasts, so there may be nothing to find between the series."
@@ -83,10 +84,16 @@ def _edges(fit: Fit, table: Columns) -> Section:
     sentences = [
         f"{passing or 'None'} of them pass{'es' if passing < 2 else ''} a false discovery rate of 5%."
         if fit.uncertainty
-        else f"There are {inference.UNSUPPORTED}.",
+        else "None can be tested, because the data do not support standard errors.",
         "The weight is drift[target, source]. A negative one means that a high source pushes the target up.",
     ]
-    shown = ["source", "effect", "target", "weight", *(["stderr", "q_value"] if fit.uncertainty else [])]
+    shown = [
+        "source",
+        "effect",
+        "target",
+        "weight",
+        *(["unpenalised", "stderr", "q_value"] if fit.uncertainty else []),
+    ]
     return Section(title, sentences, {name: table[name] for name in shown})
 
 
@@ -109,7 +116,7 @@ def _stability(fit: Fit) -> Section:
             "not settle at the mean, and long forecasts are not to be trusted."
         ]
     if flagged := [name for name, reverts in zip(fit.names, fit.reverting, strict=True) if not reverts]:
-        sentences.append(f"No evidence of mean reversion in {listed(flagged)}.")
+        sentences.append(f"No evidence of mean reversion in {listing(flagged, SHOWN)}.")
     return Section("Series", sentences, series_columns(fit))
 
 
@@ -120,7 +127,7 @@ def _jumps(fit: Fit) -> Section:
     largest = np.argsort(-np.abs(fit.jumps.sizes) / dynamics.scales(fit.model)[fit.jumps.series])[:5]
     return Section(
         f"Jumps: {counts.sum():,} in {np.count_nonzero(counts):,} series",
-        ["The largest, for their series:"],
+        ["The largest, relative to their series' noise:"],
         {name: column[largest] for name, column in jump_columns(fit).items()},
     )
 

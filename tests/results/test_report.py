@@ -45,7 +45,7 @@ def test_without_uncertainty_it_says_why(fit):
     bare = replace(fit, uncertainty=None)
     assert bare.edges()["p_value"].isna().all()
     assert "too few steps" in bare.edges()["note"][0]
-    assert "too few steps" in words(bare)
+    assert "None can be tested" in words(bare)
     for call in (bare.confint, lambda: bare.edges(fdr=0.1)):
         with pytest.raises(ValueError, match="too few steps"):
             call()

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+from matplotlib.patches import FancyArrowPatch
+
+import cvxou
+from cvxou import plots
+from cvxou.simulation import CompoundPoisson
+
+matplotlib.use("agg")
+
+TRUTH = np.array([[1.0, 0, 0], [-1.5, 1, 0], [0, 0, 1]])
+NAMES = [r"$\oops{$", "_hidden", "a" * 60]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def data():
+    path, _ = cvxou.simulate(TRUTH, 25_000, 0.02, jumps=CompoundPoisson(0.05, 3), seed=0)
+    return pd.DataFrame(path, columns=NAMES)
+
+
+@pytest.fixture(scope="module")
+def fit(data):
+    return cvxou.fit(data, dt=0.02)
+
+
+def with_drift(fit, drift):
+    d = len(drift)
+    model = replace(fit.model, drift=drift, shock_cov=np.eye(d))
+    return replace(fit, names=tuple(f"s{k}" for k in range(d)), model=model)
+
+
+def arrows(axis):
+    return [patch for patch in axis.get_children() if isinstance(patch, FancyArrowPatch)]
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("heatmap", 1), ("network", 1), ("penalty_path", 2), ("series", 1), ("forecast", 3)]
+)
+def test_each_plot_draws_on_given_axes_and_keeps_names_as_text(fit, data, name, count):
+    figure, given = pyplot.subplots(count)
+    returned = getattr(plots, name)(fit, *([data] if name in ("series", "forecast") else []), ax=given)
+    figure.canvas.draw()  # would raise if the first name were taken for mathematics
+    assert list(np.ravel(returned)) == list(np.ravel(given))
+    assert any(r"\$\oops{\$" in text.get_text() for text in figure.findobj(matplotlib.text.Text))
+
+
+def test_the_heat_map_shows_the_truth_on_the_same_scale(fit):
+    estimate, truth = (axis.images[0] for axis in plots.heatmap(fit, TRUTH))
+    assert np.array_equal(estimate.get_array().filled(0), fit.drift)
+    assert np.array_equal(truth.get_array().filled(0), TRUTH)
+    assert estimate.get_clim() == truth.get_clim()
+
+
+def test_an_arrow_runs_from_source_to_target(fit):
+    axis = plots.network(with_drift(fit, TRUTH))
+    (arrow,) = arrows(axis)
+    axis.figure.canvas.draw()
+    source, target = axis.collections[0].get_offsets()[:2]
+    tail = arrow.get_path().vertices[0]
+    assert np.linalg.norm(tail - source) < 0.1 < np.linalg.norm(tail - target)
+    assert to_hex(arrow.get_edgecolor()) == plots.UP
+
+
+def test_many_series_stay_legible(fit):
+    large = with_drift(fit, cvxou.random_drift(401, edges_per_row=2, seed=0))
+    network, heatmap = plots.network(large), plots.heatmap(large)
+    assert len(arrows(network)) == 80
+    assert "of 802 edges" in network.get_title()
+    assert len(heatmap.get_xticks()) <= plots.MAX_NAMES
+    assert heatmap.images[0].get_array().min() == large.drift.min()
+
+
+def test_no_edges(fit):
+    assert plots.network(with_drift(fit, np.eye(50))).get_title() == "Edges: none"
+
+
+def test_jumps_are_marked_where_they_land(fit, data):
+    line, marks = plots.series(fit, data, [NAMES[1]], dt=0.02).lines
+    assert marks.get_xdata() == pytest.approx(0.02 * fit.jumps.rows[fit.jumps.series == 1])
+    assert 0 < len(marks.get_xdata()) < len(line.get_xdata()) < 11_000
+
+
+def test_the_fan_follows_on_from_the_data(fit, data):
+    future, past = plots.forecast(fit, data, [NAMES[1]], steps=4).lines
+    assert np.array_equal(past.get_ydata(), data[NAMES[1]][-12:])
+    assert future.get_ydata()[1:] == pytest.approx(fit.forecast(4).mean[NAMES[1]].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit: plots.heatmap(fit, np.eye(2)), "truth must have shape"),
+        (lambda fit: plots.heatmap(fit, TRUTH, ax=pyplot.gca()), "ax must hold 2"),
+        (lambda fit: plots.penalty_path(replace(fit, validation=None)), "not tuned"),
+        (lambda fit: plots.forecast(fit, names=["other"]), "names must"),
+        (lambda fit: plots.series(fit, fit.simulate(50, seed=0).to_numpy()), "too few rows"),
+    ],
+)
+def test_bad_input_is_named(fit, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(fit)
