@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import astuple
+from functools import partial
 
 import dask
 import dask.array as da
@@ -15,11 +16,12 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import cvxou
 from cvxou.data import read
 from cvxou.data.chunks import LEAD, chunk_rows
+from cvxou.simulation import CompoundPoisson
 
 SERIES = 64
 SIZE = chunk_rows(SERIES)
@@ -191,7 +193,7 @@ def client():
 @pytest.fixture(scope="module")
 def path():
     drift = cvxou.random_drift(8, seed=0)
-    return cvxou.simulate(drift, 40_000, 0.01, seed=0).x
+    return cvxou.simulate(drift, 60_000, 0.01, jumps=CompoundPoisson(rate=1, scale=2), seed=0).path
 
 
 def test_a_cluster_gives_the_same_chunks(client, expected, tmp_path):
@@ -208,3 +210,39 @@ def test_row_numbers_that_restart_in_each_partition_are_not_times(x, tmp_path):
     folder = write_folder(tmp_path / "folder", split(pd.DataFrame(x, columns=list("abc")), [100]))
     with dask.config.set(scheduler="synchronous"):
         assert_array_equal(read(dd.read_parquet(folder)).table()[1], x)
+
+
+def assert_same_fit(found, expected):
+    assert_allclose(found.drift, expected.drift, rtol=0, atol=1e-6)
+    assert_allclose(found.noise_cov, expected.noise_cov, rtol=0, atol=1e-9)
+    assert_array_equal(found.jumps.counts, expected.jumps.counts)
+
+
+def test_the_fit_is_the_same_however_it_runs(client, path, tmp_path):
+    x, size = path.copy(), chunk_rows(8)
+    x[size - 2 : size + 2, 3] = x[2 * size] = np.nan
+    expected = cvxou.fit(x, dt=0.01, threads=1)
+    cuts = [0, 1, 2, 999, size - 1, size, size, 2 * size + 1]
+    folder = write_folder(tmp_path / "folder", split(pd.DataFrame(x).add_prefix("x"), cuts))
+    blocks = da.from_array(x, (tuple(map(len, split(x, cuts))), 8))
+    for data in (folder, blocks, dd.read_parquet(folder)):
+        assert_same_fit(cvxou.fit(data, dt=0.01), expected)
+
+
+def test_the_fit_survives_the_loss_of_a_worker(client, path, tmp_path):
+    reads = 3  # the first two count the rows and check the values; the third is the estimator's
+
+    def stop_a_worker_once(tally, block, block_id=None):
+        """Ends the worker that makes that read of one block, with whatever it has summed."""
+        if block_id[0] == 6:
+            with tally.open("a") as file:
+                file.write(".")
+            if len(tally.read_text()) == reads:
+                os._exit(1)
+        return block
+
+    client.wait_for_workers(2)
+    blocks = da.from_array(path, (7000, 8))
+    blocks = blocks.map_blocks(partial(stop_a_worker_once, tmp_path / "tally"), meta=path[:0])
+    assert_same_fit(cvxou.fit(blocks, dt=0.01), cvxou.fit(path, dt=0.01))
+    assert len((tmp_path / "tally").read_text()) > reads
