@@ -16,7 +16,9 @@ from cvxou.runtime import kernel
 Seed = int | np.random.Generator | None
 
 MAX_VALUES = 10**9
-"""The most values in one path (8 GB), and the most jumps in one draw."""
+"""The most values in one path: 8 GB."""
+MAX_JUMPS = 10**8
+"""The most jumps behind one block of steps, or behind a stationary start."""
 
 _BLOCK = 2**16  # values drawn at a time, so that the work stays in cache
 
@@ -50,7 +52,7 @@ class CompoundPoisson:
     def increments(self, rng: np.random.Generator, duration: float, rows: int, d: int) -> Array:
         """(rows, d): the sums of the jumps in `rows` intervals of this duration."""
         expected = self.rate * duration * rows * d
-        if expected > MAX_VALUES:
+        if expected > MAX_JUMPS:
             raise ValueError(f"rate asks for {expected:.1e} jumps at once; lower it, or pass start")
         total = np.zeros((rows, d))
         slots = total if self.common else total.reshape(-1)
@@ -136,7 +138,7 @@ def simulate(
     drift = checks.square("drift", drift)
     d = len(drift)
     path = empty_path(checks.count("steps", steps) + 1, d)
-    dt, sigma = checks.number("dt", dt), _sigma_matrix(sigma, d)
+    dt, sigma = checks.number("dt", dt), checks.sigma_matrix(sigma, d)
     mean = np.zeros(d) if mean is None else checks.array("mean", mean, (d,))
     if not isinstance(jumps, CompoundPoisson | VarianceGamma | None):
         raise ValueError(f"jumps must be a CompoundPoisson, a VarianceGamma or None, not {jumps!r}")
@@ -286,13 +288,3 @@ def _stationary(step: _Step, rng: np.random.Generator) -> Array:
         block[0], block[1:] = block[-1], step.noise(rng, 1024, 2.0**level)[0]
         propagate(powers[level], block)
     return block[-1]
-
-
-def _sigma_matrix(sigma: ArrayLike | None, d: int) -> Array:
-    if sigma is None or np.ndim(sigma) == 0:
-        return checks.number("sigma", 1 if sigma is None else sigma, zero=True) * np.eye(d)
-    return (
-        np.diag(checks.array("sigma", sigma, (d,)))
-        if np.ndim(sigma) == 1
-        else checks.square("sigma", sigma, d)
-    )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from argparse import Namespace
 from contextlib import nullcontext
 from functools import reduce
@@ -14,6 +15,7 @@ import cvxou
 from cvxou import checks
 from cvxou.cli import output
 from cvxou.data import read
+from cvxou.data.rows import counted
 from cvxou.results.files import check_free, drafts
 from cvxou.results.report import aligned, printable
 from cvxou.runtime import serial_blas, thread_count
@@ -77,7 +79,11 @@ def fit(options: Namespace) -> int:
     )
     with serial_blas() if options.threads else nullcontext():
         if options.out:
-            output.write_folder(found, read(data, **reading), options.out, options.horizon, options.overwrite)
+            with warnings.catch_warnings(record=True) as caught:
+                panel = read(data, **reading)
+                output.write_folder(found, panel, options.out, options.horizon, options.overwrite)
+            if caught:  # such as one for each letter of a name that the font lacks
+                say(f"{counted(len(caught), 'warning')} while plotting, first: {caught[0].message}")
             say(f"wrote the fit, its tables and its plots to {options.out}")
         print(output.as_json(found) if options.json else found.summary())
     return 0

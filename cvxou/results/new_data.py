@@ -12,6 +12,7 @@ import numpy as np
 from cvxou import checks
 from cvxou.checks import Array, Index
 from cvxou.data import Chunk, Panel, read
+from cvxou.data.parts import column_name
 from cvxou.data.rows import listing
 from cvxou.results import dynamics
 
@@ -38,17 +39,20 @@ def positions(keys: Sequence[str | int], names: Sequence[str]) -> list[int]:
 
 def match(argument: str, labels: Sequence[Any], names: Sequence[str]) -> list[int]:
     """Where each of the fit's series is among `labels`."""
-    counts = Counter(map(str, labels))
+    labels = [column_name(label) for label in labels]
+    counts = Counter(labels)
     if wrong := [name for name in names if counts[name] != 1]:
         raise ValueError(
             f"{argument} must have exactly one column for each fitted series: see {listing(wrong)}"
         )
-    places = {str(label): k for k, label in enumerate(labels)}
+    places = {label: k for k, label in enumerate(labels)}
     return [places[name] for name in names]
 
 
 def unwrap(argument: str, x: Any, names: tuple[str, ...]) -> tuple[Array, Callable[[Array], Any]]:
     """The rows of `x` in the fit's order, and a function that turns such rows back into the same kind."""
+    if hasattr(x, "iloc") and x.ndim == 1 and len(names) == 1:
+        return _rows(argument, x.to_frame(), names), lambda rows: type(x)(rows[:, 0], x.index, name=x.name)
     if hasattr(x, "iloc") and x.ndim == 1:  # one row of a pandas frame
         rows, _ = unwrap(argument, x.to_frame().T, names)
         return rows, lambda rows: type(x)(rows[0], x.index[match(argument, x.index, names)])
@@ -59,8 +63,8 @@ def unwrap(argument: str, x: Any, names: tuple[str, ...]) -> tuple[Array, Callab
     if hasattr(x, "get_columns"):  # Polars
         x = x[:, match(argument, x.columns, names)]
         return _rows(argument, x.to_numpy(), names), lambda rows: type(x)(rows, x.columns, orient="row")
-    if np.ndim(x) == 1:
-        return _rows(argument, [x], names), lambda rows: rows[0]
+    if np.ndim(x) == 1:  # one row; or one column, if there is only one series
+        return _rows(argument, np.expand_dims(x, int(len(names) == 1)), names), np.ravel
     return _rows(argument, x, names), lambda rows: rows
 
 
@@ -86,7 +90,7 @@ def values_at(panel: Panel, rows: Index, columns: list[int]) -> Array:
     def pick(chunk: Chunk) -> list[Array]:
         own = chunk.values[chunk.lead :]
         first, last = rows.searchsorted([chunk.start, chunk.start + len(own)])
-        return [own[np.ix_(rows[first:last] - chunk.start, columns)]] if first < last else []
+        return [own[rows[first:last] - chunk.start][:, columns]] if first < last else []
 
     return np.concatenate(panel.reduce(pick, "Sampling"))
 

@@ -102,7 +102,7 @@ def _drift(fit: Fit) -> Section:
     if len(fit.names) > SHOWN:
         return Section(title, ["Too large to show; see drift_table(), or drift.csv under --out."])
     cells = np.where(fit.drift == 0, ".", fit.drift.astype(object))
-    columns = {"": np.array(fit.names, dtype=object)} | dict(zip(fit.names, cells.T, strict=True))
+    columns = {" ": np.array(fit.names, dtype=object)} | dict(zip(fit.names, cells.T, strict=True))
     return Section(title, ["Each column drives each row. A dot is an exact zero."], columns)
 
 

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.linalg import expm
 
 import cvxou
 from cvxou.simulation import CompoundPoisson
@@ -28,6 +30,37 @@ def test_bands_cover_new_data_on_both_sides(jumps, level):
         mean, low, high = (table.loc[ahead].to_numpy() for table in bands)
         for missed in (errors < low - mean, errors > high - mean):
             assert missed.mean() == pytest.approx(tail, abs=allowed)
+
+
+@pytest.mark.parametrize(
+    "columns", [[" a ", "b", "c"], [2, 0, 1], pd.MultiIndex.from_product([["a"], list("xyz")])]
+)
+def test_predict_takes_back_the_frame_that_was_fitted(columns):
+    frame = pd.DataFrame(cvxou.simulate(DRIFT, 300, 0.1, seed=0).path, columns=columns)
+    fit = cvxou.fit(frame)
+    assert np.array_equal(fit.predict(frame.iloc[:, ::-1]), fit.predict(frame.to_numpy()))
+
+
+def test_one_series_may_be_a_vector():
+    x = cvxou.simulate([[1.0]], 300, 0.1, seed=0).path
+    fit = cvxou.fit(x[:, 0])
+    assert np.array_equal(fit.predict(x[:, 0]), fit.predict(x)[:, 0])
+    assert fit.predict(pd.Series(x[:, 0])).equals(pd.Series(fit.predict(x[:, 0])))
+    assert fit.edges().empty
+
+
+def test_score_follows_uneven_times_and_each_paths_mean():
+    x = cvxou.simulate(DRIFT, 2999, 0.1, seed=0).path
+    frame = pd.DataFrame(x, columns=list("abc")).assign(time=np.arange(3000) / 10)
+    frame = frame.sample(1500, random_state=0).sort_index()
+    paths = pd.concat(
+        [frame.assign(site="low"), frame.assign(site="high", a=frame["a"] + 50)], ignore_index=True
+    )
+    fit = cvxou.fit(paths, group="site", mean="each")
+    rows, times = frame[list("abc")].to_numpy() - fit.mean + [25, 0, 0], np.diff(frame["time"])
+    errors = rows[1:] - np.einsum("kij,kj->ki", expm(-fit.drift * times[:, None, None]), rows[:-1])
+    wanted = 1 - np.mean(np.sum(errors**2, axis=0) / np.sum(np.diff(rows, axis=0) ** 2, axis=0))
+    assert fit.score(paths, group="site") == pytest.approx(wanted, abs=1e-6)
 
 
 def test_a_version_1_file_still_loads():
