@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from cvxou import checks
 from cvxou.checks import Array
 from cvxou.data import Panel, read
-from cvxou.estimation.estimator import Recipe, prepare
+from cvxou.estimation.estimator import STATIONARY, Recipe
 from cvxou.estimation.final import Final, finish
 from cvxou.estimation.noise import unsteadiness
 from cvxou.estimation.passes import Evidence, gather
@@ -83,13 +83,24 @@ def fit(
         scale, means = evidence.scale, len(evidence.origins) if mean else 0
         if known_noise is not None:
             known_noise = known_noise / np.outer(scale, scale)
-        recipe = Recipe(penalty, pattern, means, unsteadiness(evidence.clean), known_noise)
-
-        euler = total(evidence.clean).regression(means > 0)
-        estimator = prepare(euler, recipe)
+        euler, steps = total(evidence.clean).regression(means > 0), step_lengths(panel.step_sample)
+        reverts, coarse = reverting(euler, means), euler.own_rates.mean() * panel.dt > 0.05
+        correlated = reverts.mean() >= STATIONARY or sigma is not None
+        recipe = Recipe(
+            penalty,
+            pattern,
+            means,
+            unsteadiness(evidence.clean),
+            reverts.mean(),
+            correlated,
+            coarse,
+            known_noise,
+        )
         lam = 0.0 if penalty == "none" else lam
-        lam, validation = tune(evidence, estimator, lam, threads if len(scale) >= THREADED_SIZE else 1)
-        final = finish(euler, estimator, lam, step_lengths(panel.step_sample), threads)
+        estimator, lam, validation = tune(
+            evidence, euler, recipe, lam, steps, threads if len(scale) >= THREADED_SIZE else 1
+        )
+        final = finish(euler, estimator, lam, steps, threads)
 
         reason, errors = unsupported(final.regression, means), None
         if reason is None:
@@ -109,7 +120,7 @@ def fit(
             validation=validation,
             jumps=evidence.jumps,
             jump_times=tuple(panel.labels(evidence.jumps.rows)),
-            reverting=reverting(euler, means),
+            reverting=reverts,
             steps=sum(block.steps for block in evidence.raw),
             unit=panel.unit,
             last=panel.last,
@@ -141,12 +152,7 @@ def _model(evidence: Evidence, final: Final, dt: float, mean: bool | str) -> Mod
 
 
 def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -> list[str]:
-    notes = []
-    if final.transition is None:
-        notes.append(
-            "No drift in continuous time matches these steps, so their length is not corrected for:"
-            " the drift is that of an Euler step, and forecasts use I - drift dt."
-        )
+    notes = [final.note] if final.note else []
     if reason is not None:
         notes.append(f"There are no standard errors, because {reason}.")
     return notes

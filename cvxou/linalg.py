@@ -77,3 +77,15 @@ def symmetric(name: str, matrix: Array) -> Array:
 
 def is_diagonal(matrix: Array) -> bool:
     return np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
+
+
+def times(coefs: Array, matrix: Array) -> Array:
+    """`coefs @ matrix` for one matrix or a stack of them, skipping the zeros where that pays."""
+    size = len(matrix)
+    rows = coefs.reshape(-1, size)
+    if size >= 200 and len(places := np.flatnonzero(rows != 0)) < rows.size / 16:
+        from scipy.sparse import csr_array
+
+        starts = np.searchsorted(places, np.arange(0, rows.size + 1, size))
+        rows = csr_array((rows.ravel()[places], places % size, starts), shape=rows.shape)
+    return (rows @ matrix).reshape(coefs.shape)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxou.checks import Array, Mask
-from cvxou.linalg import Factor, factor, is_diagonal
+from cvxou.linalg import Factor, factor, is_diagonal, times
 
 Step = Callable[[Array], Array]
 
@@ -56,20 +56,9 @@ class Loss:
         rows = self.precision_factor.least_eigenvalue() if self.coupled else float(self.row_scale.min())
         return rows * self.gram_factor.least_eigenvalue()
 
-    def times_gram(self, coef: Array) -> Array:
-        """B gram, for one matrix or a stack of them."""
-        size = len(self.gram)
-        rows = coef.reshape(-1, size)
-        if size >= 200 and len(places := np.flatnonzero(rows != 0)) < rows.size / 16:
-            from scipy.sparse import csr_array
-
-            starts = np.searchsorted(places, np.arange(0, rows.size + 1, size))
-            rows = csr_array((rows.ravel()[places], places % size, starts), shape=rows.shape)
-        return (rows @ self.gram).reshape(coef.shape)
-
     def curvature(self, coef: Array) -> Array:
-        """precision B gram."""
-        product = self.times_gram(coef)
+        """precision B gram, for one matrix or a stack of them."""
+        product = times(coef, self.gram)
         if self.coupled:
             return self.precision @ product
         if self.precision is not None:

@@ -89,6 +89,9 @@ class Problem:
         if not 1e-280 < loss.depth < 1e280 and self.cross.any():
             raise ValueError("cross is too large or too small beside gram for double precision: rescale it")
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Problem, (self.gram, self.cross, self.penalty, self.precision, self.weights, self.sequence)
+
     def __repr__(self) -> str:
         return f"Problem(d={self.size}, penalty={self.penalty!r}, lam_max={self.lam_max:.6g})"
 

@@ -7,11 +7,15 @@ import numpy as np
 from cvxou.checks import Array
 from cvxou.estimation.noise import noise_cov
 from cvxou.estimation.shrinkage import adaptive_weights, diagonal_target, first_weights
-from cvxou.estimation.standard import Standard, standardise
+from cvxou.estimation.standard import MAX_VARIANCE, ONE, Standard, standardise
 from cvxou.estimation.sums import Regression
+from cvxou.penalties import Norm
+
+STATIONARY = 0.7
+"""The share of the series that must revert for the fit to trust the model."""
 
 ROUNDS = 3
-"""Times that the adaptive weights are learned, each from the solution for the last ones."""
+"""Times that the adaptive weights are learned, each from the last solution. Coupled rows take one more."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,19 @@ class Recipe:
     means: int
     """The number of means fitted to each series."""
     unsteadiness: float
+    reverting: float
+    """The share of the series with evidence of mean reversion. Standard errors mislead on the others."""
+    correlated: bool
+    """Whether the likelihood uses the noise's correlations. That is efficient if the sparse model holds; if not,
+    it trades each series' own forecast for those of tiny spreads between series."""
+    coarse: bool
+    """Whether the steps are so long that an Euler step's bias would show in validation."""
     noise_cov: Array | None
     """If the user knows it."""
+
+    @property
+    def stationary(self) -> bool:
+        return self.reverting >= STATIONARY
 
     @property
     def norm(self) -> str:
@@ -45,38 +60,40 @@ class Estimator:
 
     def path(self, lams: Array) -> Array:
         """Drifts at falling lams, before the diagonal is adjusted."""
-        return self._sketch(lams, self.start) / self.standard.units
+        return self.standard.sketch(self.recipe.norm, self.weights, lams, self.start) / self.standard.units
 
-    def pull(self, lam: float) -> tuple[Array, Array]:
-        """The linear term that takes the free diagonal to its target, and roughly the drift that results."""
-        lams, units = np.array([lam]), self.standard.units
-        coef = self._sketch(lams, self.start)[0]
-        free = np.flatnonzero((self.weights.diagonal() == 0) & (self.standard.loss.gram.diagonal() > 0))
-        variances = self.standard.isolate(coef, (coef != 0) | (self.weights == 0))[1][free, free]
-        own, scale = coef[free, free], units[free, free]
-        move = diagonal_target(own / scale, variances / scale**2, self.recipe.means) * scale - own
-        pull = np.zeros_like(coef)
-        pull[free, free] = -move / variances * (variances < 1e6)
-        return pull, self._sketch(lams, coef, pull)[0] / units
+    def ceiling(self) -> float:
+        """A power of two well above the least lam that leaves no edges."""
+        gradient = self.standard.loss.gradient(
+            self.standard.sketch("lasso", self.weights, 1e30 * ONE, 0 * self.start)[0]
+        )
+        return float(2 ** np.ceil(np.log2(2 * Norm(self.weights, None).dual(gradient) + 1)))
 
-    def _sketch(self, lams: Array, start: Array, pull: Array | float = 0.0) -> Array:
-        return self.standard.sketch(self.recipe.norm, self.weights, lams, start, pull)
+    def settle(self, lam: float) -> tuple[Array, Array]:
+        """Nearly the drift at `lam`, and the part of it that takes the free diagonal to its target."""
+        recipe, units, loss = self.recipe, self.standard.units, self.standard.loss
+        if lam == 0:
+            return loss.newton_on(self.weights < np.inf)(loss.cross) / units, np.zeros_like(units)
+        drift = self.path(np.array([lam]))[0]
+        support, rates = (drift != 0) | (self.weights == 0), drift.diagonal()
+        variances = self.standard.isolate(drift * units, support)[1].diagonal()
+        known = (self.weights.diagonal() == 0) & (variances < MAX_VARIANCE)
+        moves = np.zeros_like(rates)
+        errors = variances[known] / units.diagonal()[known] ** 2
+        moves[known] = diagonal_target(rates[known], errors, recipe.means, recipe.stationary) - rates[known]
+        shift = self.standard.follow(moves * units.diagonal(), support) / units
+        return drift + shift, shift
 
 
-def prepare(regression: Regression, recipe: Recipe, guess: Array | None = None) -> Estimator:
-    """Learn the noise and the weights. A `guess` of the drift at lam = 1 leaves one round of learning to do."""
+def prepare(regression: Regression, recipe: Recipe, near: Estimator | None = None) -> Estimator:
+    """Learn the noise and the weights. The estimator of a `near` regression leaves one round of learning to do."""
     noise = noise_cov(regression, recipe.unsteadiness) if recipe.noise_cov is None else recipe.noise_cov
-    standard, weights, one = standardise(regression, noise), recipe.pattern, np.ones(1)
-    coef = np.zeros_like(weights)
-    if recipe.penalty == "adaptive":
-        if guess is None:
-            coef = standard.sketch("lasso", first_weights(standard, recipe.pattern), FIRST * one, coef)[0]
-        else:
-            coef = guess * standard.units
-        for _ in range(ROUNDS if guess is None else 1):
-            weights = adaptive_weights(standard, recipe.pattern, coef)
-            coef = standard.sketch("lasso", weights, one, coef)[0]
+    standard = standardise(regression, noise if recipe.correlated else np.diag(noise.diagonal()))
+    if recipe.penalty != "adaptive":
+        return Estimator(recipe, noise, standard, recipe.pattern, np.zeros_like(noise))
+    weights = first_weights(standard, recipe.pattern) if near is None else near.weights
+    coef = standard.sketch("lasso", weights, ONE, np.zeros_like(noise) if near is None else near.start)[0]
+    for _ in range(ROUNDS + standard.loss.coupled if near is None else 1):
+        weights = adaptive_weights(standard, recipe.pattern, coef)
+        coef = standard.sketch("lasso", weights, ONE, coef)[0]
     return Estimator(recipe, noise, standard, weights, coef)
-
-
-FIRST = 1.0

@@ -1,79 +1,95 @@
-"""The certified fit on all the data, corrected for the length of a step where that is possible."""
+"""The certified fit on all the data, corrected for the length of a step where the data allow."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from cvxou.certificate import Solution
-from cvxou.checks import Array
+from cvxou.checks import Array, Mask
 from cvxou.estimation.estimator import Estimator, prepare
+from cvxou.estimation.standard import ONE, Standard
 from cvxou.estimation.sums import Regression
-from cvxou.estimation.transition import StepLengths, Transition
+from cvxou.estimation.transition import StepLengths, Transition, transition_at
+from cvxou.loss import Loss
 from cvxou.problem import Problem
 from cvxou.solvers import solve
 
 MAX_CORRECTIONS = 10
-MAX_DECAY = 4.0
-"""A series that keeps under exp(-4) of itself over a step might as well keep nothing: its rate is unknown."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A regression and its estimator, with the two results of `Estimator.settle`."""
+
+    regression: Regression
+    estimator: Estimator
+    drift: Array
+    shift: Array
 
 
 @dataclass(frozen=True)
 class Final:
-    """`regression` is the one that was solved. `transition` is the drift's own, or None for Euler steps."""
-
     regression: Regression
+    """The one that was solved: its rate is the drift."""
     problem: Problem
     solution: Solution
     drift: Array
     noise_cov: Array
     transition: Transition | None
+    """The drift's own, or None for Euler steps."""
+    note: str | None
+    """Why the steps are Euler's, if they are."""
 
 
 def finish(euler: Regression, estimator: Estimator, lam: float, steps: StepLengths, threads: int) -> Final:
-    """Linearise the exact transition at the estimate and refit, until the two agree. Failing that, use Euler's."""
-    recipe, step = estimator.recipe, steps.shares @ steps.lengths
-    regression, latest, transition = euler, estimator, None
-    pull, drift = _trial(latest, lam)
-    for _ in range(MAX_CORRECTIONS + 1):
-        if np.abs(drift.diagonal()).max() * step > MAX_DECAY:
-            break
-        with np.errstate(over="ignore", invalid="ignore"):
-            own = Transition(drift, steps)
-            if not np.isfinite(own.rate).all() or np.abs(own.half).max() > 1e4:
-                break
-        if transition is not None:
-            # The error of the linear model in each row's fitted values, in standard errors.
-            error = (own.rate - transition.expected_rate(drift)) / np.sqrt(estimator.noise_cov.diagonal())[
-                :, None
-            ]
-            if np.sum(error @ euler.gram * error, axis=1).max() < 0.1:
-                return _certified(regression, latest, lam, pull, own, threads)
-        try:
-            transition, regression = own, own.linearise(euler)
-            latest = prepare(regression, recipe, latest.start / latest.standard.units)
-        except (ValueError, np.linalg.LinAlgError):  # the half step cannot be undone
-            break
-        pull, drift = _trial(latest, lam)
-    return _certified(euler, estimator, lam, _trial(estimator, lam)[0], None, threads)
+    recipe, note, transition = estimator.recipe, None, None
+    chosen = plain = Candidate(euler, estimator, *estimator.settle(lam))
+    if (corrected := _correct(plain, lam, steps)) is None:
+        note = "No drift in continuous time could be matched to these steps, so their length is not corrected for"
+    elif not recipe.coarse and _euler_fits_better(plain, *corrected):
+        note = "The steps are short, and a sparse drift fits them better as Euler steps than as exact ones"
+    else:
+        chosen, transition = corrected
 
-
-def _trial(estimator: Estimator, lam: float) -> tuple[Array | float, Array]:
-    if lam > 0:
-        return estimator.pull(lam)
-    standard = estimator.standard
-    return 0.0, standard.loss.newton_on(estimator.weights < np.inf)(standard.loss.cross) / standard.units
-
-
-def _certified(
-    regression: Regression,
-    estimator: Estimator,
-    lam: float,
-    pull: Array | float,
-    transition: Transition | None,
-    threads: int,
-) -> Final:
-    problem = estimator.standard.problem(estimator.recipe.norm, estimator.weights, pull)
-    solution, noise = solve(problem, lam, threads=threads), estimator.noise_cov
-    if transition is not None and estimator.recipe.noise_cov is None:
+    standard, noise = chosen.estimator.standard, chosen.estimator.noise_cov
+    problem = standard.problem(recipe.norm, chosen.estimator.weights, chosen.shift * standard.units)
+    solution = solve(problem, lam, threads=threads)
+    if transition is not None and recipe.noise_cov is None:
         noise = noise / np.outer(transition.noise_gain(), transition.noise_gain())
-    return Final(regression, problem, solution, solution.coef / estimator.standard.units, noise, transition)
+    note = note and f"{note}: the transition is I - drift dt."
+    return Final(
+        chosen.regression, problem, solution, solution.coef / standard.units, noise, transition, note
+    )
+
+
+def _correct(plain: Candidate, lam: float, steps: StepLengths) -> tuple[Candidate, Transition] | None:
+    """Linearise the exact transition at the estimate and refit, until the two agree."""
+    euler, deviations = plain.regression, np.sqrt(plain.estimator.noise_cov.diagonal())[:, None]
+    latest, around = plain, transition_at(plain.drift, steps)
+    for _ in range(MAX_CORRECTIONS):
+        if around is None:
+            break
+        regression = around.linearise(euler)
+        estimator = prepare(regression, plain.estimator.recipe, latest.estimator)
+        latest = Candidate(regression, estimator, *estimator.settle(lam))
+        expected, around = around.expected_rate(latest.drift), transition_at(latest.drift, steps)
+        if around is not None:
+            error = (around.rate - expected) / deviations
+            if np.vecdot(error @ euler.gram, error).max() < 0.1:  # squared standard errors, in the worst row
+                return latest, around
+    return None
+
+
+def _euler_fits_better(plain: Candidate, corrected: Candidate, transition: Transition) -> bool:
+    """An exact step links series two edges apart, and an Euler step does not. Ask the likelihood which holds."""
+    standard = plain.estimator.standard
+    support = (plain.drift != 0) & (corrected.drift != 0)
+    links = (transition.rate - transition.drift) * standard.units
+    return _least_loss(standard, support, 0 * links) < _least_loss(standard, support, links) - 0.05
+
+
+def _least_loss(standard: Standard, support: Mask, offset: Array) -> float:
+    """The least value of the loss at `offset` plus any matrix on `support`."""
+    loss, offset = standard.loss, offset * ~support
+    moved = Standard(Loss(loss.gram, loss.gradient(offset), loss.precision), standard.units)
+    return float(loss.value(offset + moved.sketch("lasso", np.where(support, 0, np.inf), ONE, 0 * offset)[0]))

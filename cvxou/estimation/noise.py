@@ -67,15 +67,12 @@ def _shrink(correlation: Array, variance: float) -> Array:
     shrunk = np.zeros_like(correlation)
     for group in (evident, ~evident):
         share = noise[group].sum() / max(energy[group].sum(), 1e-300)
-        if share < 0.5 and (group is evident or evident.any() or size > 8):
+        if share < 0.5 and (evident.any() or size > 8):
             shrunk += correlation * group * (1 - share)
     np.fill_diagonal(shrunk, 1)
     if is_diagonal(shrunk):
         return shrunk
     # An eigenvalue below this is within the error of the estimate, and the precision would magnify that.
-    least, lowest = min(LEAST * size * variance, 0.5), np.linalg.eigvalsh(shrunk)[0]
+    least, lowest = min(size * variance, 0.5), np.linalg.eigvalsh(shrunk)[0]
     blend = max(least - lowest, 0) / (1 - lowest)
     return (1 - blend) * shrunk + blend * np.eye(size)
-
-
-LEAST = 1.0

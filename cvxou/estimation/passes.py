@@ -75,6 +75,8 @@ class Evidence:
     """One for each block, in time order."""
     clean: list[Sums]
     """The same blocks, without their jumps."""
+    separate: bool
+    """Whether each block is made of whole paths."""
     sample: Array
     jumps: Jumps
     inflation: Array
@@ -118,6 +120,7 @@ def gather(panel: Panel, mean: bool | str, jumps: bool, continuous: Array | None
         scale,
         [raw.blocks[n].scaled(scale) for n in numbers],
         [tally.blocks[n].scaled(scale) for n in numbers],
+        bool(np.isin(plan.edges[:-1], panel.path_starts).all()),
         raw.sample / np.concatenate([scale, [1.0], scale]),
         tally.jumps,
         np.divide(scatter[:-1, :-1], steady, out=np.ones_like(steady), where=steady > 0),

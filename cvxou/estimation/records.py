@@ -61,7 +61,7 @@ class Validation:
     lams: Array
     """Falling. Empty if there was no penalty to tune."""
     loss: Array
-    """Held-out loss at each lam, less the diagonal-only model's; lower is better."""
+    """Held-out loss at each lam, less that at the first; lower is better."""
     loss_stderr: Array
     entries: Index
     """(k, 2): row and column of the strongest entries of the drift along the path."""

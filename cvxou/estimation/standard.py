@@ -16,6 +16,10 @@ from cvxou.solvers import solve_path
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
 
+ONE = np.ones(1)
+MAX_VARIANCE = 1e6
+"""An entry with a larger variance belongs to a series that is all but a combination of others."""
+
 
 @dataclass(frozen=True)
 class Standard:
@@ -24,21 +28,21 @@ class Standard:
     loss: Loss
     units: Array
 
-    def problem(self, penalty: str, weights: Array, pull: Array | float = 0.0) -> Problem:
-        return Problem(self.loss.gram, self.loss.cross + pull, penalty, self.loss.precision, weights)
+    def problem(self, penalty: str, weights: Array, shift: Array | None = None) -> Problem:
+        """With the loss's minimum moved by `shift`. On the solution's support, that moves the solution alike."""
+        cross = self.loss.cross if shift is None else self.loss.gradient(-shift)
+        return Problem(self.loss.gram, cross, penalty, self.loss.precision, weights)
 
-    def sketch(
-        self, penalty: str, weights: Array, lams: Array, start: Array, pull: Array | float = 0.0
-    ) -> Array:
+    def sketch(self, penalty: str, weights: Array, lams: Array, start: Array) -> Array:
         """Solutions to a small fraction of a standard error. They steer the tuning, and are never returned."""
         if penalty == "slope":
-            problem = self.problem(penalty, weights, pull)
+            problem = self.problem(penalty, weights)
             return np.stack([solution.coef for solution in solve_path(problem, lams, 1e-4, threads=1)])
         if not self.loss.coupled:
-            return solve_rows(self.loss.gram, self.loss.cross + pull, weights, lams, start)
+            return solve_rows(self.loss.gram, self.loss.cross, weights, lams, start)
         coefs = [start]
         for lam in lams:
-            for coef, residual in islice(self._coupled.steps(lam * weights, coefs[-1], pull), 100):  # noqa: B007
+            for coef, residual in islice(self._coupled.steps(lam * weights, coefs[-1]), 100):  # noqa: B007
                 if residual < 0.01 * len(start) ** 0.5:
                     break
             coefs.append(coef)
@@ -50,6 +54,12 @@ class Standard:
         if self.loss.coupled:  # exact if the support is a set of rows times a set of columns
             variances *= _variances(self.loss.precision, np.ascontiguousarray(support.T)).T
         return coef - variances * self.loss.gradient(coef), variances
+
+    def follow(self, moves: Array, support: Mask) -> Array:
+        """The change in B when its diagonal is moved, and the rest of each row's support adjusts."""
+        forces = np.diag(-1.0 * (moves != 0))
+        responses = solve_rows(self.loss.gram, forces, np.where(support, 0.0, np.inf), ONE)[0]
+        return responses * (moves / np.where(moves != 0, responses.diagonal(), 1.0))[:, None]
 
     @cached_property
     def _coupled(self) -> Coupled:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxou.checks import Array, Index
-from cvxou.linalg import Factor, factor
+from cvxou.linalg import Factor, factor, times
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Regression:
     def residual_square(self, rate: Array) -> Array:
         half = rate @ (self.cross + rate @ self.gram / 2).T
         return self.square + half + half.T
+
+    def squared_errors(self, rates: Array) -> Array:
+        """The diagonal of `residual_square`, for one rate or a stack of them."""
+        return self.square.diagonal() + np.vecdot(rates, 2 * self.cross + times(rates, self.gram))
 
     def with_moments(self, gram: Array, cross: Array, square: Array) -> "Regression":
         return replace(self, gram=(gram + gram.T) / 2, cross=cross, square=(square + square.T) / 2)

@@ -6,12 +6,16 @@ by E, to the middle of the step, therefore gives a regression of the same form w
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import expm
 
 from cvxou.checks import Array
 from cvxou.estimation.sums import Regression
+
+MAX_DECAY = 4.0
+"""The largest rate times step that is taken for a drift. A series then keeps 2% of itself over a step."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,17 @@ class Transition:
             self.half += share * half
             self.average += share / 6 * (identity + 4 * half + whole)
 
+    @cached_property
+    def back(self) -> Array:
+        """The inverse of E; infinite if it has none."""
+        try:
+            return np.linalg.inv(self.half)
+        except np.linalg.LinAlgError:
+            return np.full_like(self.half, np.inf)
+
     def linearise(self, euler: Regression) -> Regression:
         """The regression at the middle of the step, whose rate is the drift."""
-        back = np.linalg.inv(self.half)
+        back = self.back
         gram = self.half @ euler.gram @ self.half.T
         cross = back @ (euler.cross + self.rate @ euler.gram) @ self.half.T
         residual = back @ euler.residual_square(self.rate) @ back.T
@@ -61,3 +73,16 @@ class Transition:
         counts = self.steps.shares / self.steps.lengths
         left = counts @ (-np.expm1(-2 * decays) / (2 * decays)) / counts.sum()
         return np.sqrt(left) / (self.steps.shares @ np.exp(-decays / 2))
+
+
+def transition_at(drift: Array, steps: StepLengths) -> Transition | None:
+    """None if the drift is so fast that a step forgets where it began: no data could pin it down."""
+    if np.abs(drift.diagonal()).max() * (steps.shares @ steps.lengths) > MAX_DECAY:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        transition = Transition(drift, steps)
+        return (
+            transition
+            if np.abs(transition.half).max() < 1e3 and np.abs(transition.back).max() < 1e3
+            else None
+        )

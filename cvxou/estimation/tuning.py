@@ -1,6 +1,7 @@
-"""Choose lam on blocks of time. Each fold learns its centre, scales, noise and weights without its block."""
+"""Choose lam on held-out blocks. Each fold learns its centre, scales, noise and weights without its block."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,76 +9,127 @@ from cvxou.checks import Array
 from cvxou.estimation.estimator import Estimator, Recipe, prepare
 from cvxou.estimation.passes import Evidence
 from cvxou.estimation.records import Validation
+from cvxou.estimation.shrinkage import diagonal_target
+from cvxou.estimation.standard import ONE
 from cvxou.estimation.sums import Regression, Sums, total
-from cvxou.linalg import factor, is_diagonal
-from cvxou.loss import Loss
+from cvxou.estimation.transition import StepLengths, Transition, transition_at
+from cvxou.linalg import times
 from cvxou.runtime import ordered_map
 
-NO_EDGES = 1e12
-"""A lam, in standard errors, that no edge survives."""
+GRID = 2 ** np.concatenate([[8, 6, 4, 3, 2], np.arange(1.5, -3, -0.5), np.arange(-3, -11, -1)])
+"""lam is in standard errors, so one grid serves all data."""
 
-GRID = 2.0 ** np.concatenate([[8, 6, 4, 3, 2], np.arange(1.5, -3, -0.5), np.arange(-3, -11, -1)])
 BATCH = 3
 MIN_BLOCK_STEPS = 2
 PLOTTED_ENTRIES = 200
-FORWARD = False
+FIRST_HELD_OUT = 2
+"""Along one path, the blocks before this one are only trained on."""
 
 
 @dataclass(frozen=True)
 class Fold:
     estimator: Estimator
-    held_out: Loss
-    """Minus the log-likelihood of the block's cleaned steps."""
+    transition: Transition | None
+    """Where the estimator's regression was linearised, if it was."""
+    diagonal: Array
+    """The rates of a model with no edges."""
+    clean: Regression
+    """The held-out block, about the training blocks' averages."""
     raw: Regression
-    """The block's raw steps, about the other blocks' averages."""
     walk: Array
-    """A random walk's squared errors on them."""
+    """A random walk's squared errors on the raw steps."""
 
-    def losses(self, lams: Array) -> Array:
-        return self.held_out.value(self.estimator.path(lams))
+    def rates(self, drifts: Array) -> Array:
+        return drifts if self.transition is None else self.transition.expected_rate(drifts)
 
-    def squared_errors(self, lam: float) -> Array:
-        rate = self.estimator.pull(lam)[1]
-        return self.raw.square.diagonal() + np.sum(rate * (2 * self.raw.cross + rate @ self.raw.gram), axis=1)
+
+@dataclass(frozen=True)
+class Trial:
+    """One way of fitting: each fold's Euler rate, and half its squared held-out errors in units of the noise."""
+
+    rates: tuple[Array, ...]
+    losses: Array
+
+
+@dataclass(frozen=True)
+class Judge:
+    folds: list[Fold]
+    noise_cov: Array
+    threads: int
+
+    def trials(self, lams: Array) -> list[Trial]:
+        def run(fold: Fold) -> tuple[Array, Array]:
+            rates = fold.rates(fold.estimator.path(lams))
+            return rates, fold.clean.squared_errors(rates) @ (0.5 / self.noise_cov.diagonal())
+
+        rates, losses = zip(*ordered_map(run, self.folds, self.threads), strict=True)
+        return list(map(Trial, zip(*rates, strict=True), np.transpose(losses)))
+
+    def lead(self, winner: Trial, loser: Trial) -> float:
+        """By how many standard errors one trial beats another, if the noise is as the model says."""
+        variance = 1e-300
+        for fold, one, other in zip(self.folds, winner.rates, loser.rates, strict=True):
+            change = (one - other) / self.noise_cov.diagonal()[:, None]
+            variance += abs(np.vdot(times(change.T, self.noise_cov).T, times(change, fold.clean.gram)))
+        return float(np.sum(loser.losses - winner.losses) / np.sqrt(variance))
+
+    def skill(self, rate: Callable[[Fold], Array]) -> float:
+        errors = sum(ordered_map(lambda fold: fold.raw.squared_errors(rate(fold)), self.folds, self.threads))
+        walk = np.sum([fold.walk for fold in self.folds], axis=0)
+        return float(np.mean(1 - np.divide(errors, walk, out=np.ones_like(walk), where=walk > 0)))
 
 
 def tune(
-    evidence: Evidence, whole: Estimator, lam: float | None, threads: int
-) -> tuple[float, Validation | None]:
-    """`lam`, or the best one if it is None, and what the held-out blocks say of it."""
-    recipe, blocks = whole.recipe, evidence.clean
-    if len(blocks) < 3 or min(block.steps for block in blocks) < MIN_BLOCK_STEPS:
-        return _untuned(recipe) if lam is None else lam, None
-    precision = factor(whole.noise_cov).inverse()
-    numbers = range(2 if FORWARD else 0, len(blocks))
-    folds = list(ordered_map(lambda n: _fold(evidence, recipe, precision, n), numbers, threads))
+    evidence: Evidence, euler: Regression, recipe: Recipe, lam: float | None, steps: StepLengths, threads: int
+) -> tuple[Estimator, float, Validation | None]:
+    """The estimator on all the data; `lam`, or the best one if it is None; and what held-out blocks say."""
+    blocks, whole = evidence.clean, prepare(euler, recipe)
+    if len(blocks) < 4 or min(block.steps for block in blocks) < MIN_BLOCK_STEPS:
+        return whole, _untuned(recipe) if lam is None else lam, None
 
-    lams, losses = np.empty(0), np.empty((len(folds), 0))
-    if lam is None:
-        lams, losses = _search(folds, threads)
-        lam = float(lams[_choose(lams, losses, recipe)])
-    path = whole.path(lams) if len(lams) else np.empty((0, *recipe.pattern.shape))
-    strength = np.abs(path).max(axis=0, initial=0) * (recipe.pattern == 1) * whole.standard.units
-    entries = np.argsort(-strength, axis=None)[: min(np.count_nonzero(strength), PLOTTED_ENTRIES)]
-    rows, columns = np.unravel_index(entries, strength.shape)
+    def judge_of(recipe: Recipe) -> Judge:
+        numbers = range(0 if evidence.separate else FIRST_HELD_OUT, len(blocks))
+        folds = ordered_map(lambda number: _fold(evidence, recipe, steps, number), numbers, threads)
+        return Judge(list(folds), whole.noise_cov, threads)
 
-    walk = sum(fold.walk for fold in folds)
-    skills = {
-        level: float(
-            np.mean(1 - sum(ordered_map(lambda fold: fold.squared_errors(level), folds, threads)) / walk)
-        )  # noqa: B023
-        for level in {max(lam, GRID[-1]), NO_EDGES}
-    }
-    losses = losses - losses[:, :1]
-    return lam, Validation(
+    judge = judge_of(recipe)
+    if whole.standard.loss.coupled and recipe.noise_cov is None and recipe.penalty != "none":
+        # Correlations are used only if they forecast each series no worse.
+        adaptive, apart = replace(recipe, penalty="adaptive"), replace(recipe, correlated=False)
+        with_them = judge if recipe.penalty == "adaptive" else judge_of(adaptive)
+        without = judge_of(replace(apart, penalty="adaptive"))
+        if without.trials(ONE)[0].losses.sum() < with_them.trials(ONE)[0].losses.sum():
+            judge, whole = without if recipe.penalty == "adaptive" else judge_of(apart), prepare(euler, apart)
+
+    lams, trials = _search(judge, whole) if lam is None else (np.empty(0), [])
+    chosen = float(lams[_choose(judge, lams, trials, recipe)]) if lam is None else lam
+    losses = np.reshape([trial.losses - trials[0].losses for trial in trials], (len(lams), len(judge.folds)))
+    validation = Validation(
         lams,
-        losses.sum(axis=0),
+        losses.sum(axis=1),
         _stderr(losses),
-        np.stack([rows, columns], axis=1),
-        path[:, rows, columns] * evidence.scale[rows] / evidence.scale[columns],
-        skills[max(lam, GRID[-1])],
-        skills[NO_EDGES],
+        *_strongest_path(whole, lams, evidence.scale),
+        judge.skill(lambda fold: fold.rates(fold.estimator.settle(chosen)[0])),
+        judge.skill(lambda fold: fold.diagonal),
     )
+    return whole, chosen, validation
+
+
+def _search(judge: Judge, whole: Estimator) -> tuple[Array, list[Trial]]:
+    """From a lam that leaves no edges, go down the grid until the loss has clearly turned."""
+    top = max(estimator.ceiling() for estimator in [whole, *(fold.estimator for fold in judge.folds)])
+    lams = np.append(max(top, 2.0), GRID[GRID < max(top, 2.0)])
+    trials = judge.trials(lams[lams > 0.6])
+    while len(trials) < len(lams):
+        best = _best(trials)
+        if best < len(trials) - 1 and judge.lead(trials[best], trials[-1]) > 1:
+            break
+        trials += judge.trials(lams[len(trials) : len(trials) + BATCH])
+    return lams[: len(trials)], trials
+
+
+def _best(trials: list[Trial]) -> int:
+    return int(np.argmin([trial.losses.sum() for trial in trials]))
 
 
 def _untuned(recipe: Recipe) -> float:
@@ -85,48 +137,47 @@ def _untuned(recipe: Recipe) -> float:
     return float(np.sqrt(2 * np.log(2 * recipe.pattern.size))) if recipe.penalty == "lasso" else 1.0
 
 
-def _fold(evidence: Evidence, recipe: Recipe, precision: Array, number: int) -> Fold:
+def _fold(evidence: Evidence, recipe: Recipe, steps: StepLengths, number: int) -> Fold:
+    """Train on the earlier blocks, as later ones give away where this one went; or on all other paths."""
+
     def split(blocks: list[Sums]) -> tuple[Regression, Regression]:
-        training = total(blocks[:number] + ([] if FORWARD else blocks[number + 1 :])).regression(
+        training = total(blocks[:number] + blocks[number + 1 :] * evidence.separate).regression(
             recipe.means > 0
         )
         return training, blocks[number].about(training.centre, training.velocity)
 
-    (training, test), raw = split(evidence.clean), split(evidence.raw)[1]
-    cross = precision.diagonal()[:, None] * test.cross if is_diagonal(precision) else precision @ test.cross
-    walk = evidence.raw[number].moments.diagonal()[len(precision) + 1 :]
-    return Fold(prepare(training, recipe), Loss(test.gram, cross, precision), raw, walk)
+    (training, clean), raw = split(evidence.clean), split(evidence.raw)[1]
+    estimator, transition = prepare(training, recipe), None
+    spread = np.maximum(training.gram.diagonal(), 1e-300)
+    diagonal = diagonal_target(
+        training.own_rates, estimator.noise_cov.diagonal() / spread, recipe.means, recipe.stationary
+    )
+    if recipe.coarse and (transition := transition_at(estimator.path(ONE)[0], steps)) is not None:
+        estimator = prepare(transition.linearise(training), recipe, estimator)
+    walk = evidence.raw[number].moments.diagonal()[len(raw.gram) + 1 :]
+    return Fold(estimator, transition, np.diag(diagonal), clean, raw, walk)
 
 
-def _search(folds: list[Fold], threads: int) -> tuple[Array, Array]:
-    """Go down the grid until the held-out loss has clearly turned."""
-    lams, losses = np.empty(0), np.empty((len(folds), 0))
-    batch = np.concatenate([[NO_EDGES], GRID[GRID > 0.45]])
-    while len(batch):
-        lams = np.concatenate([lams, batch])
-        losses = np.hstack([losses, list(ordered_map(lambda fold: fold.losses(batch), folds, threads))])  # noqa: B023
-        best = losses.sum(axis=0).argmin()
-        rise = losses[:, -1] - losses[:, best]
-        if best < len(lams) - 2 and rise.sum() > _stderr(rise):
-            break
-        batch = GRID[GRID < lams[-1]][:BATCH]
-    return lams, losses
+def _choose(judge: Judge, lams: Array, trials: list[Trial], recipe: Recipe) -> int:
+    """The best lam, except that the adaptive weights stand unless clearly beaten, and edges must earn their place."""
+    chosen, doubt = _best(trials), 1 - recipe.reverting
+    if recipe.penalty == "adaptive":
+        one = lams.tolist().index(1)
+        chosen = chosen if judge.lead(trials[chosen], trials[one]) > 2 * (1 - doubt) ** 2 else one
+    gains = trials[0].losses - trials[chosen].losses
+    earned = judge.lead(trials[chosen], trials[0]) > 2.5 * doubt - 0.5 + 2 / len(recipe.pattern)
+    return chosen if earned and (recipe.stationary or gains.sum() > doubt * _stderr(gains)) else 0
 
 
-def _choose(lams: Array, losses: Array, recipe: Recipe) -> int:
-    totals = losses.sum(axis=0)
-    best = int(totals.argmin())
-    if totals[0] - totals[best] <= EARN * _stderr(losses[:, 0] - losses[:, best]):
-        return 0
-    if recipe.penalty != "adaptive":
-        return best
-    near = totals - totals[best] <= NEAR * _stderr(losses - losses[:, [best]])
-    return int(np.where(near, np.abs(np.log(lams)), np.inf).argmin())
-
-
-EARN, NEAR = 1.0, 1.0
+def _strongest_path(whole: Estimator, lams: Array, scale: Array) -> tuple[Array, Array]:
+    """The entries that grow largest along the path on all the data, and their values in the data's units."""
+    path = whole.path(lams) if len(lams) else np.empty((0, *whole.weights.shape))
+    strength = np.abs(path).max(axis=0, initial=0) * (whole.recipe.pattern == 1) * whole.standard.units
+    entries = np.argsort(-strength, axis=None)[: min(np.count_nonzero(strength), PLOTTED_ENTRIES)]
+    rows, columns = np.unravel_index(entries, strength.shape)
+    return np.stack([rows, columns], axis=1), path[:, rows, columns] * scale[rows] / scale[columns]
 
 
 def _stderr(losses: Array) -> Array:
-    """Of the sum over the folds."""
-    return losses.std(axis=0, ddof=1) * np.sqrt(len(losses))
+    """Of the sum over the folds, from their scatter."""
+    return losses.std(axis=-1, ddof=1) * np.sqrt(losses.shape[-1])

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxou.checks import Array
+from cvxou.linalg import times
 from cvxou.loss import Loss
 from cvxou.solvers.active_set import solve_rows
 
@@ -22,18 +23,16 @@ class Coupled:
         self.bound = largest * loss.row_scale[:, None]
         self.coupling = loss.precision / self.bound - np.eye(len(scale))
 
-    def steps(
-        self, thresholds: Array, start: Array, pull: Array | float = 0.0
-    ) -> Iterator[tuple[Array, float]]:
-        """Iterates for f + <pull, B> + |thresholds * B|_1, each with its step's length in the bound's norm."""
+    def steps(self, thresholds: Array, start: Array) -> Iterator[tuple[Array, float]]:
+        """Iterates for the penalty |thresholds * B|_1, each with its step's length in the bound's norm."""
         loss, one = self.loss, np.ones(1)
-        cross, thresholds = (loss.cross + pull) / self.bound, thresholds / self.bound
-        coef, image = start, loss.times_gram(start)
+        cross, thresholds = loss.cross / self.bound, thresholds / self.bound
+        coef, image = start, times(start, loss.gram)
         ahead, ahead_image, momentum = coef, image, 1.0
         while True:
             linear = cross + self.coupling @ ahead_image
             new = solve_rows(loss.gram, linear, thresholds, one, coef, self.threads)[0]
-            new_image = loss.times_gram(new)
+            new_image = times(new, loss.gram)
             force = self.bound * (new_image - ahead_image)
             yield new, float(np.sqrt(abs(np.vdot(force, new - ahead))))
             move = new - coef
