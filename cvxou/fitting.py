@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from cvxou import checks
 from cvxou.checks import Array
 from cvxou.data import Panel, read
+from cvxou.data.rows import listing
 from cvxou.estimation.estimator import STATIONARY, Recipe
 from cvxou.estimation.final import Final, finish
-from cvxou.estimation.noise import unsteadiness
+from cvxou.estimation.noise import noise_cov, unsteadiness
 from cvxou.estimation.passes import Evidence, gather
 from cvxou.estimation.records import Model, Uncertainty
 from cvxou.estimation.sums import total
-from cvxou.estimation.transition import step_lengths
 from cvxou.estimation.tuning import tune
 from cvxou.estimation.uncertainty import reverting, uncertainty, unsupported
 from cvxou.linalg import factor
@@ -83,7 +83,7 @@ def fit(
         scale, means = evidence.scale, len(evidence.origins) if mean else 0
         if known_noise is not None:
             known_noise = known_noise / np.outer(scale, scale)
-        euler, steps = total(evidence.clean).regression(means > 0), step_lengths(panel.step_sample)
+        euler = total(evidence.clean).regression(means > 0)
         reverts, coarse = reverting(euler, means), euler.own_rates.mean() * panel.dt > 0.05
         correlated = reverts.mean() >= STATIONARY or sigma is not None
         recipe = Recipe(
@@ -98,9 +98,9 @@ def fit(
         )
         lam = 0.0 if penalty == "none" else lam
         estimator, lam, validation = tune(
-            evidence, euler, recipe, lam, steps, threads if len(scale) >= THREADED_SIZE else 1
+            evidence, euler, recipe, lam, threads if len(scale) >= THREADED_SIZE else 1
         )
-        final = finish(euler, estimator, lam, steps, threads)
+        final = finish(euler, estimator, lam, evidence.steps, threads)
 
         reason, errors = unsupported(final.regression, means), None
         if reason is None:
@@ -137,6 +137,9 @@ def _model(evidence: Evidence, final: Final, dt: float, mean: bool | str) -> Mod
     velocity = raw.velocity if transition is None else np.linalg.solve(transition.average, raw.velocity)
     starts, roots, moves = np.split(evidence.sample, [len(scale), len(scale) + 1], axis=1)
     shocks = moves - roots * raw.velocity + (starts - roots * raw.centre) @ rate.T
+    shock_cov = raw.residual_square(rate) / raw.steps
+    # A drift with nearly as many entries as there are steps leaves residuals that understate the errors ahead.
+    shock_cov += np.diag(np.maximum(noise_cov(raw, 1.0).diagonal() - shock_cov.diagonal(), 0))
     centres, covariance = evidence.origins + raw.centre * scale, np.outer(scale, scale)
     return Model(
         drift=final.drift * scale[:, None] / scale + 0.0,
@@ -145,7 +148,7 @@ def _model(evidence: Evidence, final: Final, dt: float, mean: bool | str) -> Mod
         noise_cov=final.noise_cov * covariance,
         dt=dt,
         exact=transition is not None,
-        shock_cov=raw.residual_square(rate) * covariance * (dt / raw.steps),
+        shock_cov=shock_cov * covariance * dt,
         shocks=shocks * scale * np.sqrt(dt),
         path_centres=centres if mean == "each" else centres[:0],
     )
@@ -153,6 +156,12 @@ def _model(evidence: Evidence, final: Final, dt: float, mean: bool | str) -> Mod
 
 def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -> list[str]:
     notes = [final.note] if final.note else []
+    moves = np.array([block.moments.diagonal()[len(panel.names) + 1 :] for block in evidence.raw])
+    still = [name for name, flat in zip(panel.names, (moves == 0).any(axis=0), strict=True) if flat]
+    if still and evidence.raw[0].steps > 5:
+        notes.append(
+            f"Little can be learned of series that are constant for a fifth of the data: {listing(still)}."
+        )
     if reason is not None:
         notes.append(f"There are no standard errors, because {reason}.")
     return notes

@@ -29,8 +29,6 @@ class Panel:
     """The step, or the typical step if they are uneven."""
     unit: str
     """What one unit of time is, such as "trading day"."""
-    step_sample: Array
-    """Up to a thousand steps, picked by row number."""
     first: Array
     """Each series' first observed value."""
     last: Array

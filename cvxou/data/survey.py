@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from cvxou.checks import Array, Index, Mask
+from cvxou.checks import Index, Mask
 from cvxou.data.census import Census, best_series, take_census
 from cvxou.data.chunks import LEAD, chunk_rows
 from cvxou.data.clock import Clock, find_clock, row_clock
@@ -13,7 +13,7 @@ from cvxou.data.order import Outline
 from cvxou.data.panel import Panel
 from cvxou.data.parts import BLOCK_CELLS
 from cvxou.data.passes import Cutter, Job, run_pass
-from cvxou.data.rows import counted, elapsed, listing, show
+from cvxou.data.rows import counted, listing, show
 from cvxou.data.stream import Stream
 
 LEAST_STEPS = 3
@@ -37,12 +37,12 @@ class Request:
 
 def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -> Panel:
     outline, offsets = stream.outline()
-    clock, sample = _clock(stream, outline, offsets, request)
+    clock = _clock(stream, outline, offsets, request)
     if clock.calendar:  # a date with no values is a holiday, or on other grids a hole
         dated, stream = outline.rows, replace(stream, reader=replace(stream.reader, drop_blank=True))
         outline, offsets = stream.outline()
         if outline.rows < dated:
-            clock, sample = _clock(stream, outline, offsets, request)
+            clock = _clock(stream, outline, offsets, request)
             holidays = " as holidays" * ("trading day" in clock.note)
             notes.append(f"Passed over {counted(dated - outline.rows, 'date')} with no values{holidays}.")
 
@@ -77,7 +77,6 @@ def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -
         path_names=path_names,
         dt=clock.dt,
         unit=clock.unit,
-        step_sample=sample,
         first=census.first,
         last=census.last,
         last_time=show(last_time),
@@ -91,23 +90,20 @@ def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -
     )
 
 
-def _clock(stream: Stream, outline: Outline, offsets: Index, request: Request) -> tuple[Clock, Array]:
-    """The clock, and the sample of steps that it was found from."""
+def _clock(stream: Stream, outline: Outline, offsets: Index, request: Request) -> Clock:
+    """The clock, found from a sample of the steps."""
     count = outline.rows - len(outline.starts)
     if count < LEAST_STEPS:
         raise _too_few(request, count)
     if outline.first_time is None:
-        clock = row_clock(request.dt)
-        return clock, np.full(min(count, SAMPLE_STEPS), clock.dt)
+        return row_clock(request.dt)
     picks = np.arange(min(count, SAMPLE_STEPS))
     if count > SAMPLE_STEPS:  # multiples of the golden ratio spread evenly, and fall in with no weekly rhythm
         picks = np.unique((picks * (5**0.5 - 1) / 2 % 1 * count).astype(np.intp))
     starts = np.array(list(outline.starts.values()))
     ends = picks + np.searchsorted(starts - np.arange(len(starts)), picks, side="right")
     before, after = np.split(stream.times_at(np.r_[ends - 1, ends], offsets), 2)
-    clock = find_clock(before, after, request.dt, request.time_source)
-    steps = clock.steps(elapsed(before, after))
-    return clock, steps[steps > 0]
+    return find_clock(before, after, request.dt, request.time_source)
 
 
 def _too_few(request: Request, steps: int) -> ValueError:

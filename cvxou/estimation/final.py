@@ -55,7 +55,7 @@ def finish(euler: Regression, estimator: Estimator, lam: float, steps: StepLengt
     problem = standard.problem(recipe.norm, chosen.estimator.weights, chosen.shift * standard.units)
     solution = solve(problem, lam, threads=threads)
     if transition is not None and recipe.noise_cov is None:
-        noise = noise / np.outer(transition.noise_gain(), transition.noise_gain())
+        noise = transition.continuous_noise(noise)
     note = note and f"{note}: the transition is I - drift dt."
     return Final(
         chosen.regression, problem, solution, solution.coef / standard.units, noise, transition, note

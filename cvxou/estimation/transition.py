@@ -13,6 +13,7 @@ from scipy.linalg import expm
 
 from cvxou.checks import Array
 from cvxou.estimation.sums import Regression
+from cvxou.linalg import unit_scale
 
 MAX_DECAY = 4.0
 """The largest rate times step that is taken for a drift. A series then keeps 2% of itself over a step."""
@@ -26,10 +27,18 @@ class StepLengths:
     shares: Array
 
 
-def step_lengths(sample: Array) -> StepLengths:
-    groups = np.array_split(np.sort(sample), 1 if sample.min() == sample.max() else min(len(sample), 4))
-    times = np.array([group.sum() for group in groups])
-    return StepLengths(np.array([group @ group for group in groups]) / times, times / times.sum())
+def length_histogram(lengths: Array, typical: float) -> Array:
+    """The sums of h and h^2 in bins of half an octave around the typical step. Histograms add."""
+    lengths = lengths[lengths > 0]
+    bins = np.clip(np.rint(2 * np.log2(lengths / typical)), -16, 16).astype(np.intp) + 16
+    return np.stack([np.bincount(bins, lengths**power, 33) for power in (1, 2)])
+
+
+def step_lengths(histogram: Array) -> StepLengths:
+    """Merge the bins into at most six groups of about equal time."""
+    groups = (6 * (histogram[0].cumsum() - histogram[0] / 2) / histogram[0].sum()).astype(np.intp).clip(max=5)
+    times, squares = (np.bincount(groups, row) for row in histogram)
+    return StepLengths(squares[times > 0] / times[times > 0], times[times > 0] / times.sum())
 
 
 class Transition:
@@ -38,8 +47,8 @@ class Transition:
         identity = np.eye(len(drift))
         self.rate, self.half, self.average = np.zeros((3, *drift.shape))
         """The Euler rate, E, and the average of exp(-drift t) over a step (by Simpson's rule)."""
-        for length, share in zip(steps.lengths, steps.shares, strict=True):
-            half = expm(-drift * (length / 2))
+        self._halves = [expm(-drift * (length / 2)) for length in steps.lengths]
+        for length, share, half in zip(steps.lengths, steps.shares, self._halves, strict=True):
             whole = half @ half
             self.rate += share / length * (identity - whole)
             self.half += share * half
@@ -66,13 +75,32 @@ class Transition:
         """The Euler rate that the linear model gives to a nearby drift."""
         return self.rate + self.half @ (drift - self.drift) @ self.half
 
-    def noise_gain(self) -> Array:
-        """For each series, its noise's standard deviation in that regression over the true one."""
-        decays = np.outer(self.steps.lengths, self.drift.diagonal())
-        decays[decays == 0] = 1e-300
-        counts = self.steps.shares / self.steps.lengths
-        left = counts @ (-np.expm1(-2 * decays) / (2 * decays)) / counts.sum()
-        return np.sqrt(left) / (self.steps.shares @ np.exp(-decays / 2))
+    def continuous_noise(self, seen: Array) -> Array:
+        """The noise covariance which, after decaying within each step, gives that regression's covariance."""
+        scale, estimate = unit_scale(seen), np.zeros_like(seen)
+        gains = self._averaged(np.diag(seen.diagonal())).diagonal() / seen.diagonal()
+        divisor, missing, last = np.sqrt(np.outer(gains, gains)), seen, np.inf
+        for _ in range(20):
+            better = estimate + missing / divisor
+            missing = (seen - self._averaged(better)) * (seen != 0)
+            size = np.abs(missing * scale * scale[:, None]).max()
+            if last < np.inf and (
+                size >= last or np.linalg.eigvalsh(better * scale * scale[:, None])[0] <= 0
+            ):
+                break
+            estimate, last = better, size
+            if size < 1e-3:
+                break
+        return estimate
+
+    def _averaged(self, noise_cov: Array) -> Array:
+        """The covariance of that regression's residuals per unit of time, by Simpson's rule over each step."""
+        counts, total = self.steps.shares / self.steps.lengths, np.zeros_like(noise_cov)
+        for count, half in zip(counts / counts.sum(), self._halves, strict=True):
+            middle = half @ noise_cov @ half.T
+            total += count / 6 * (noise_cov + 4 * middle + half @ middle @ half.T)
+        total = self.back @ total @ self.back.T
+        return (total + total.T) / 2
 
 
 def transition_at(drift: Array, steps: StepLengths) -> Transition | None:

@@ -12,7 +12,7 @@ from cvxou.estimation.records import Validation
 from cvxou.estimation.shrinkage import diagonal_target
 from cvxou.estimation.standard import ONE
 from cvxou.estimation.sums import Regression, Sums, total
-from cvxou.estimation.transition import StepLengths, Transition, transition_at
+from cvxou.estimation.transition import Transition, transition_at
 from cvxou.linalg import times
 from cvxou.runtime import ordered_map
 
@@ -80,7 +80,7 @@ class Judge:
 
 
 def tune(
-    evidence: Evidence, euler: Regression, recipe: Recipe, lam: float | None, steps: StepLengths, threads: int
+    evidence: Evidence, euler: Regression, recipe: Recipe, lam: float | None, threads: int
 ) -> tuple[Estimator, float, Validation | None]:
     """The estimator on all the data; `lam`, or the best one if it is None; and what held-out blocks say."""
     blocks, whole = evidence.clean, prepare(euler, recipe)
@@ -89,7 +89,7 @@ def tune(
 
     def judge_of(recipe: Recipe) -> Judge:
         numbers = range(0 if evidence.separate else FIRST_HELD_OUT, len(blocks))
-        folds = ordered_map(lambda number: _fold(evidence, recipe, steps, number), numbers, threads)
+        folds = ordered_map(lambda number: _fold(evidence, recipe, number), numbers, threads)
         return Judge(list(folds), whole.noise_cov, threads)
 
     judge = judge_of(recipe)
@@ -118,7 +118,7 @@ def tune(
 def _search(judge: Judge, whole: Estimator) -> tuple[Array, list[Trial]]:
     """From a lam that leaves no edges, go down the grid until the loss has clearly turned."""
     top = max(estimator.ceiling() for estimator in [whole, *(fold.estimator for fold in judge.folds)])
-    lams = np.append(max(top, 2.0), GRID[GRID < max(top, 2.0)])
+    lams = np.append(max(top, 2.0), GRID[max(top, 2.0) > GRID])
     trials = judge.trials(lams[lams > 0.6])
     while len(trials) < len(lams):
         best = _best(trials)
@@ -137,7 +137,7 @@ def _untuned(recipe: Recipe) -> float:
     return float(np.sqrt(2 * np.log(2 * recipe.pattern.size))) if recipe.penalty == "lasso" else 1.0
 
 
-def _fold(evidence: Evidence, recipe: Recipe, steps: StepLengths, number: int) -> Fold:
+def _fold(evidence: Evidence, recipe: Recipe, number: int) -> Fold:
     """Train on the earlier blocks, as later ones give away where this one went; or on all other paths."""
 
     def split(blocks: list[Sums]) -> tuple[Regression, Regression]:
@@ -152,7 +152,7 @@ def _fold(evidence: Evidence, recipe: Recipe, steps: StepLengths, number: int) -
     diagonal = diagonal_target(
         training.own_rates, estimator.noise_cov.diagonal() / spread, recipe.means, recipe.stationary
     )
-    if recipe.coarse and (transition := transition_at(estimator.path(ONE)[0], steps)) is not None:
+    if recipe.coarse and (transition := transition_at(estimator.path(ONE)[0], evidence.steps)) is not None:
         estimator = prepare(transition.linearise(training), recipe, estimator)
     walk = evidence.raw[number].moments.diagonal()[len(raw.gram) + 1 :]
     return Fold(estimator, transition, np.diag(diagonal), clean, raw, walk)

@@ -25,7 +25,7 @@ def test_chunks_are_views_that_keep_their_contract(chunks):
         assert_array_equal(chunk.steps, [0.1 * (chunk.start > 0)] + [0.1] * (len(chunk.values) - 1))
         assert_array_equal(chunk.paths, np.zeros(len(chunk.values)))
     assert_array_equal([panel.first, panel.last], x[[0, -1]])
-    assert (panel.last_time, panel.labels([7]), set(panel.step_sample)) == ("2999", ["7"], {0.1})
+    assert (panel.last_time, panel.labels([7]), panel.dt) == ("2999", ["7"], 0.1)
 
 
 def test_an_array_loads_no_heavy_package():

@@ -111,7 +111,6 @@ def test_uneven_times_are_used_as_given(x, steps):
     ):
         assert len(panel.names) == 3 and panel.dt == pytest.approx(scale * np.median(gaps[1:]))
         assert_allclose(steps(panel), scale * gaps * ONE_A_ROW, rtol=1e-6)
-        assert_array_equal(panel.step_sample, steps(panel)[1:])
     with pytest.raises(ValueError, match="irregular"):
         read(x, time=gaps.cumsum(), dt=1)
 
@@ -120,7 +119,7 @@ def test_uneven_times_are_used_as_given(x, steps):
 def test_rounding_in_times_is_snapped_away(x, origin, dtype, steps):
     panel = read(x, time=(origin + 0.01 * np.arange(300)).astype(dtype))
     assert panel.dt == pytest.approx(0.01, rel=1e-5)
-    assert set(steps(panel)[1:]) == set(panel.step_sample) == {panel.dt}
+    assert set(steps(panel)[1:]) == {panel.dt}
 
 
 def test_nanosecond_counts_keep_their_precision(x):
