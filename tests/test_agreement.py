@@ -80,6 +80,16 @@ def test_solvers_agree_on_any_problem(seed, d, condition, penalty, weighted, cou
 
 
 @penalties
+@pytest.mark.parametrize("share", [0.99, 0.03])
+def test_solvers_agree_under_widely_spread_weights(penalty, share):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        plain, weights = draw(rng, 6, 10, penalty, False, True), 10 ** rng.uniform(-1, 6, (6, 6))
+        problem = Problem(plain.gram, plain.cross, penalty, plain.precision, weights * (1 - np.eye(6)))
+        assert_agree(problem, share * problem.lam_max, unique=False)
+
+
+@penalties
 @pytest.mark.parametrize("penalise", ["whitened", "drift"])
 @pytest.mark.parametrize("lam", [0.02, 0.2])
 def test_estimators_agree_from_the_raw_path(path, penalty, penalise, lam):

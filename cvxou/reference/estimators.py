@@ -59,7 +59,10 @@ def dantzig(
     """
     problem, lam = from_path(x, dt, "lasso", sigma, continuous), checks.number("lam", lam, zero=True)
     check_size(problem.size, by_rows=True)
-    rows = [_dantzig_row(problem.gram, cross, lam) for cross in problem.cross]
+    rows = [
+        min((_dantzig_row(problem.gram, cross, lam, ridge) for ridge in RIDGES), key=lambda row: row.gap)
+        for cross in problem.cross
+    ]
     found = Solution(
         noise_matrix(sigma, problem.size) @ np.array([row.coef for row in rows]),
         sum(row.objective for row in rows),
@@ -81,7 +84,7 @@ def _estimate(problem: Problem, lam: float, sigma: ArrayLike | None) -> Solution
     return replace(found, coef=matrix @ found.coef)
 
 
-def _dantzig_row(gram: Array, cross: Array, lam: float) -> Solution:
+def _dantzig_row(gram: Array, cross: Array, lam: float, ridge: float) -> Solution:
     """Minimise costs' |z| subject to |matrix z + offset| <= limits: one row, on a gram of unit diagonal.
 
     Any y with |matrix y| <= costs proves the lower bound offset' y - limits' |y|.
@@ -95,7 +98,7 @@ def _dantzig_row(gram: Array, cross: Array, lam: float) -> Solution:
 
     z = cp.Variable(len(cross))
     upper, lower = matrix @ z + offset <= limits, matrix @ z + offset >= -limits
-    run(cp.Problem(cp.Minimize(cp.norm1(cp.multiply(costs, z))), [upper, lower]), RIDGES[0])
+    run(cp.Problem(cp.Minimize(cp.norm1(cp.multiply(costs, z))), [upper, lower]), ridge)
     primal = np.asarray(z.value)
     dual = np.zeros_like(primal) if upper.dual_value is None else upper.dual_value - lower.dual_value
 
