@@ -40,11 +40,18 @@ def square(name: str, value: ArrayLike, size: int | None = None) -> Array:
     return result
 
 
-def sigma_matrix(sigma: ArrayLike | None, size: int) -> Array:
+def sigma_matrix(sigma: ArrayLike | None, size: int, *, invertible: bool = False) -> Array:
     """Sigma from a matrix, its diagonal or one number. None is the identity."""
     if sigma is None or np.ndim(sigma) == 0:
-        return number("sigma", 1 if sigma is None else sigma, zero=True) * np.eye(size)
-    return np.diag(array("sigma", sigma, (size,))) if np.ndim(sigma) == 1 else square("sigma", sigma, size)
+        matrix = number("sigma", 1 if sigma is None else sigma, zero=True) * np.eye(size)
+    else:
+        matrix = (
+            np.diag(array("sigma", sigma, (size,))) if np.ndim(sigma) == 1 else square("sigma", sigma, size)
+        )
+    largest = np.abs(matrix).max(axis=1, keepdims=True)
+    if invertible and (largest.min() == 0 or np.linalg.cond(matrix / largest) * size * EPS > 1):
+        raise ValueError("sigma must be invertible, but is singular")
+    return matrix
 
 
 def number(name: str, value: Any, *, zero: bool = False) -> float:

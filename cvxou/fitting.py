@@ -1,33 +1,26 @@
 """`cvxou.fit`: from raw data to a tuned, certified, labelled model."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxou import checks
-from cvxou.checks import Array
 from cvxou.data import Panel, read
 from cvxou.data.rows import listing
-from cvxou.estimation.estimator import STATIONARY, Recipe
+from cvxou.estimation import knowledge
+from cvxou.estimation.estimator import COARSE, STATIONARY, Recipe
 from cvxou.estimation.final import Final, finish
-from cvxou.estimation.noise import noise_cov, unsteadiness
+from cvxou.estimation.knowledge import Entries
+from cvxou.estimation.model import model
+from cvxou.estimation.noise import unsteadiness
 from cvxou.estimation.passes import Evidence, gather
-from cvxou.estimation.records import Model, Uncertainty
-from cvxou.estimation.sums import total
 from cvxou.estimation.tuning import tune
 from cvxou.estimation.uncertainty import reverting, uncertainty, unsupported
-from cvxou.linalg import factor
 from cvxou.results import Fit
-from cvxou.results.new_data import position
 from cvxou.runtime import serial_blas, thread_count
 
 PENALTIES = ("adaptive", "lasso", "slope", "none")
-THREADED_SIZE = 60
-"""Below this many series, the folds are too quick to gain from threads."""
-
-Entries = ArrayLike | Sequence[tuple[str | int, str | int]]
 
 
 def fit(
@@ -78,45 +71,34 @@ def fit(
 
     with serial_blas():
         panel = read(data, dt=dt, threads=threads, progress=progress, **reading)
-        pattern, known_noise = _pattern(panel.names, forbid, free), _known_noise(sigma, len(panel.names))
-        evidence = gather(panel, mean, jumps, _increments(continuous, data, panel, reading))
-        scale, means = evidence.scale, len(evidence.origins) if mean else 0
-        if known_noise is not None:
-            known_noise = known_noise / np.outer(scale, scale)
-        euler = total(evidence.clean).regression(means > 0)
-        reverts, coarse = reverting(euler, means), euler.own_rates.mean() * panel.dt > 0.05
-        correlated = reverts.mean() >= STATIONARY or sigma is not None
-        recipe = Recipe(
-            penalty,
-            pattern,
-            means,
-            unsteadiness(evidence.clean),
-            reverts.mean(),
-            correlated,
-            coarse,
-            known_noise,
-        )
-        lam = 0.0 if penalty == "none" else lam
-        estimator, lam, validation = tune(
-            evidence, euler, recipe, lam, threads if len(scale) >= THREADED_SIZE else 1
-        )
-        final = finish(euler, estimator, lam, evidence.steps, threads)
+        pattern = knowledge.pattern(panel.names, forbid, free)
+        known_noise = knowledge.known_noise(sigma, len(panel.names))
+        evidence = gather(panel, mean, jumps, knowledge.increments(continuous, data, panel, reading))
 
-        reason, errors = unsupported(final.regression, means), None
-        if reason is None:
-            found, units = (
-                uncertainty(final.regression, final.drift, evidence.inflation, means),
-                scale[:, None] / scale,
-            )
-            errors = Uncertainty(found.estimate * units, found.stderr * units, found.dof)
+        scale, means = evidence.scale, len(evidence.origins) if mean else 0
+        reverts = reverting(evidence.whole, means)
+        recipe = Recipe(
+            penalty=penalty,
+            pattern=pattern,
+            means=means,
+            unsteadiness=unsteadiness(evidence.clean),
+            reverting=reverts.mean(),
+            correlated=reverts.mean() >= STATIONARY or known_noise is not None,
+            coarse=evidence.whole.own_rates.mean() * panel.dt > COARSE,
+            noise_cov=None if known_noise is None else known_noise / np.outer(scale, scale),
+        )
+        estimator, lam, validation = tune(evidence, recipe, 0.0 if penalty == "none" else lam, threads)
+        final = finish(evidence.whole, estimator, lam, evidence.steps, threads)
+
+        reason = unsupported(final.regression, means)
         return Fit(
             names=panel.names,
-            model=_model(evidence, final, panel.dt, mean),
+            model=model(evidence, final, panel.dt, mean),
             penalty=penalty,
             lam=lam,
             gap=final.solution.gap,
             problem=final.problem,
-            uncertainty=errors,
+            uncertainty=None if reason else uncertainty(final.regression, evidence, means),
             validation=validation,
             jumps=evidence.jumps,
             jump_times=tuple(panel.labels(evidence.jumps.rows)),
@@ -130,30 +112,6 @@ def fit(
         )
 
 
-def _model(evidence: Evidence, final: Final, dt: float, mean: bool | str) -> Model:
-    """Back in the data's units. The centre, velocity and shocks come from the raw steps, jumps and all."""
-    raw, scale, transition = total(evidence.raw).regression(bool(mean)), evidence.scale, final.transition
-    rate = final.drift if transition is None else transition.rate
-    velocity = raw.velocity if transition is None else np.linalg.solve(transition.average, raw.velocity)
-    starts, roots, moves = np.split(evidence.sample, [len(scale), len(scale) + 1], axis=1)
-    shocks = moves - roots * raw.velocity + (starts - roots * raw.centre) @ rate.T
-    shock_cov = raw.residual_square(rate) / raw.steps
-    # A drift with nearly as many entries as there are steps leaves residuals that understate the errors ahead.
-    shock_cov += np.diag(np.maximum(noise_cov(raw, 1.0).diagonal() - shock_cov.diagonal(), 0))
-    centres, covariance = evidence.origins + raw.centre * scale, np.outer(scale, scale)
-    return Model(
-        drift=final.drift * scale[:, None] / scale + 0.0,
-        centre=centres.mean(axis=0),
-        velocity=velocity * scale,
-        noise_cov=final.noise_cov * covariance,
-        dt=dt,
-        exact=transition is not None,
-        shock_cov=shock_cov * covariance * dt,
-        shocks=shocks * scale * np.sqrt(dt),
-        path_centres=centres if mean == "each" else centres[:0],
-    )
-
-
 def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -> list[str]:
     notes = [final.note] if final.note else []
     moves = np.array([block.moments.diagonal()[len(panel.names) + 1 :] for block in evidence.raw])
@@ -165,60 +123,3 @@ def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -
     if reason is not None:
         notes.append(f"There are no standard errors, because {reason}.")
     return notes
-
-
-def _pattern(names: tuple[str, ...], forbid: Entries | None, free: Entries | None) -> Array:
-    forbidden, freed = _mask("forbid", forbid, names), _mask("free", free, names)
-    if (forbidden & freed).any():
-        target, source = np.argwhere(forbidden & freed)[0]
-        raise ValueError(f"forbid and free both hold the edge from {names[source]!r} to {names[target]!r}")
-    return np.where(forbidden, np.inf, np.where(freed | np.eye(len(names), dtype=bool), 0.0, 1.0))
-
-
-def _mask(name: str, entries: Any, names: tuple[str, ...]) -> Array:
-    mask = np.zeros((len(names), len(names)), bool)
-    if entries is None or len(entries) == 0:
-        return mask
-    cells = np.asarray(entries, dtype=object)
-    if cells.shape == mask.shape and all(isinstance(cell, bool | np.bool_) for cell in cells[0]):
-        if hasattr(entries, "reindex") and set(map(str, entries.columns)) == set(names):
-            entries = entries.rename(index=str, columns=str).reindex(index=names, columns=names)
-        return np.asarray(entries, dtype=bool)
-    if cells.ndim != 2 or cells.shape[1] != 2 or isinstance(cells[0, 0], bool | np.bool_ | float):
-        raise ValueError(f"{name} must be a boolean mask of shape {mask.shape}, or (source, target) pairs")
-    for source, target in cells:
-        mask[position(name, target, names), position(name, source, names)] = True
-    return mask
-
-
-def _known_noise(sigma: ArrayLike | None, size: int) -> Array | None:
-    if sigma is None:
-        return None
-    matrix = checks.sigma_matrix(sigma, size)
-    if factor(matrix @ matrix.T).singular:
-        raise ValueError("sigma must not be singular")
-    return matrix @ matrix.T
-
-
-def _increments(continuous: Any, data: Any, panel: Panel, reading: dict[str, Any]) -> Array | None:
-    """The user's continuous increments, each in the row where it ends."""
-    if continuous is None:
-        return None
-    several = len(panel.path_starts) > 1
-    paths, parts = (data, continuous) if several or np.ndim(continuous) == 3 else ([data], [continuous])
-    lengths = np.diff(panel.path_starts, append=panel.rows)
-    aligned = not any(value is not None for value in reading.values()) and len(paths) == len(parts) == len(
-        lengths
-    )
-    if not aligned or not all(
-        np.shape(path) == (rows, len(panel.names)) and np.array_equal(np.asarray(paths[0])[0], panel.first)
-        for path, rows in zip(paths, lengths, strict=True)
-    ):
-        raise ValueError(
-            "continuous needs data that are fitted as they stand: in time order, with nothing left out"
-        )
-    size = len(panel.names)
-    blocks = [
-        checks.array("continuous", part, (rows - 1, size)) for part, rows in zip(parts, lengths, strict=True)
-    ]
-    return np.concatenate([piece for block in blocks for piece in (np.zeros((1, size)), block)])

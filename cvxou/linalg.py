@@ -18,7 +18,7 @@ class Factor:
     root: Array
     """(rank, d)."""
     null: Array
-    """(d - rank, d): the directions taken as singular, as rows of `root` if their eigenvalue were the cutoff."""
+    """(d - rank, d): the singular directions, as rows of `root` if their eigenvalue were the cutoff."""
     condition: float
     """Of the scaled matrix, on its range; an estimate in the 1-norm unless it is nearly singular."""
 

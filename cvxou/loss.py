@@ -59,11 +59,9 @@ class Loss:
     def curvature(self, coef: Array) -> Array:
         """precision B gram, for one matrix or a stack of them."""
         product = times(coef, self.gram)
-        if self.coupled:
-            return self.precision @ product
-        if self.precision is not None:
-            product *= self.row_scale[:, None]
-        return product
+        if self.precision is None:
+            return product
+        return self.precision @ product if self.coupled else self.row_scale[:, None] * product
 
     def gradient(self, coef: Array) -> Array:
         result = self.curvature(coef)

@@ -6,8 +6,11 @@ from pathlib import Path
 import cvxou
 
 PACKAGE = Path(cvxou.__file__).parent
-ORDER = """checks runtime linalg penalties loss problem certificate reference solvers simulation verification paper
-data estimation results fitting plots sklearn cli __main__""".split()
+ORDER = [
+    *("checks", "runtime", "linalg", "penalties", "loss", "problem", "certificate", "reference", "solvers"),
+    *("simulation", "verification", "paper", "data", "estimation", "results", "fitting", "plots", "sklearn"),
+    *("cli", "__main__"),
+]
 
 
 def imported(file):

@@ -17,6 +17,12 @@ class System:
     dt: float
     path: np.ndarray
     continuous: np.ndarray
+    jumps: CompoundPoisson | None = None
+    method: str = "euler"
+
+    def simulated(self, rng):
+        """A new path of the same length."""
+        return system(self.drift, self.sigma, len(self.continuous), rng, self.dt, self.jumps, self.method)
 
     def error(self, estimate):
         """Squared Frobenius error, each row divided by its noise level."""
@@ -31,7 +37,7 @@ class System:
 
 def system(drift, sigma, steps, rng, dt=0.01, jumps=None, method="euler"):
     path, continuous = cvxou.simulate(drift, steps, dt, sigma=sigma, jumps=jumps, method=method, seed=rng)
-    return System(drift, sigma, dt, path, continuous)
+    return System(drift, sigma, dt, path, continuous, jumps, method)
 
 
 def equicorrelated(d, correlation):

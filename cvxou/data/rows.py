@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,15 @@ def find_column(wanted: Any, names: Sequence[str], option: str) -> int:
 
 def listing(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def position(argument: str, key: Any, names: Sequence[str]) -> int:
+    """Where `key` is among `names`. A whole number that is not itself a name counts from 0."""
+    if str(key) in names:
+        return names.index(str(key))
+    if isinstance(key, Integral) and 0 <= int(key) < len(names):
+        return int(key)
+    raise ValueError(f"{argument} must be one of {listing(names)}, not {key!r}")
 
 
 def counted(number: int, noun: str) -> str:

@@ -14,6 +14,9 @@ from cvxou.penalties import Norm
 STATIONARY = 0.7
 """The share of the series that must revert for the fit to trust the model."""
 
+COARSE = 0.05
+"""Steps are coarse if the series lose more than this share of themselves in each."""
+
 ROUNDS = 3
 """Times that the adaptive weights are learned, each from the last solution. Coupled rows take one more."""
 
@@ -31,8 +34,8 @@ class Recipe:
     reverting: float
     """The share of the series with evidence of mean reversion. Standard errors mislead on the others."""
     correlated: bool
-    """Whether the likelihood uses the noise's correlations. That is efficient if the sparse model holds; if not,
-    it trades each series' own forecast for those of tiny spreads between series."""
+    """Whether the likelihood uses the noise's correlations. That is efficient if the sparse model holds.
+    If not, it trades each series' own forecast for those of tiny spreads between series."""
     coarse: bool
     """Whether the steps are so long that an Euler step's bias would show in validation."""
     noise_cov: Array | None
@@ -70,7 +73,10 @@ class Estimator:
         return float(2 ** np.ceil(np.log2(2 * Norm(self.weights, None).dual(gradient) + 1)))
 
     def settle(self, lam: float) -> tuple[Array, Array]:
-        """Nearly the drift at `lam`, and the part of it that takes the free diagonal to its target."""
+        """Nearly the drift at `lam`, and the part of it that takes the free diagonal to its target.
+
+        The other non-zero entries adjust to the diagonal's move.
+        """
         recipe, units, loss = self.recipe, self.standard.units, self.standard.loss
         if lam == 0:
             return loss.newton_on(self.weights < np.inf)(loss.cross) / units, np.zeros_like(units)
@@ -81,12 +87,13 @@ class Estimator:
         moves = np.zeros_like(rates)
         errors = variances[known] / units.diagonal()[known] ** 2
         moves[known] = diagonal_target(rates[known], errors, recipe.means, recipe.stationary) - rates[known]
-        shift = self.standard.follow(moves * units.diagonal(), support) / units
+        move = np.diag(moves) * units
+        shift = (move + self.standard.minimise(loss.curvature(move), support & ~np.diag(known))) / units
         return drift + shift, shift
 
 
 def prepare(regression: Regression, recipe: Recipe, near: Estimator | None = None) -> Estimator:
-    """Learn the noise and the weights. The estimator of a `near` regression leaves one round of learning to do."""
+    """Learn the noise and the weights. With those of a `near` regression, one round of learning is enough."""
     noise = noise_cov(regression, recipe.unsteadiness) if recipe.noise_cov is None else recipe.noise_cov
     standard = standardise(regression, noise if recipe.correlated else np.diag(noise.diagonal()))
     if recipe.penalty != "adaptive":

@@ -7,10 +7,9 @@ import numpy as np
 from cvxou.certificate import Solution
 from cvxou.checks import Array, Mask
 from cvxou.estimation.estimator import Estimator, prepare
-from cvxou.estimation.standard import ONE, Standard
+from cvxou.estimation.standard import Standard
 from cvxou.estimation.sums import Regression
 from cvxou.estimation.transition import StepLengths, Transition, transition_at
-from cvxou.loss import Loss
 from cvxou.problem import Problem
 from cvxou.solvers import solve
 
@@ -45,7 +44,7 @@ def finish(euler: Regression, estimator: Estimator, lam: float, steps: StepLengt
     recipe, note, transition = estimator.recipe, None, None
     chosen = plain = Candidate(euler, estimator, *estimator.settle(lam))
     if (corrected := _correct(plain, lam, steps)) is None:
-        note = "No drift in continuous time could be matched to these steps, so their length is not corrected for"
+        note = "No drift in continuous time matches these steps, so their length is not corrected for"
     elif not recipe.coarse and _euler_fits_better(plain, *corrected):
         note = "The steps are short, and a sparse drift fits them better as Euler steps than as exact ones"
     else:
@@ -81,15 +80,17 @@ def _correct(plain: Candidate, lam: float, steps: StepLengths) -> tuple[Candidat
 
 
 def _euler_fits_better(plain: Candidate, corrected: Candidate, transition: Transition) -> bool:
-    """An exact step links series two edges apart, and an Euler step does not. Ask the likelihood which holds."""
+    """An exact step links series two edges apart, and an Euler step does not. Ask the likelihood which holds.
+
+    Exact steps are the model, so Euler's must be e times as likely.
+    """
     standard = plain.estimator.standard
     support = (plain.drift != 0) & (corrected.drift != 0)
     links = (transition.rate - transition.drift) * standard.units
-    return _least_loss(standard, support, 0 * links) < _least_loss(standard, support, links) - 0.05
+    return _least_loss(standard, support, 0 * links) < _least_loss(standard, support, links) - 1
 
 
 def _least_loss(standard: Standard, support: Mask, offset: Array) -> float:
     """The least value of the loss at `offset` plus any matrix on `support`."""
     loss, offset = standard.loss, offset * ~support
-    moved = Standard(Loss(loss.gram, loss.gradient(offset), loss.precision), standard.units)
-    return float(loss.value(offset + moved.sketch("lasso", np.where(support, 0, np.inf), ONE, 0 * offset)[0]))
+    return float(loss.value(offset + standard.minimise(loss.gradient(offset), support)))

@@ -54,7 +54,7 @@ def _ample(regression: Regression) -> bool:
 
 
 def _shrink(correlation: Array, variance: float) -> Array:
-    """Shrink by the share of the correlations' energy that is sampling noise, whose variance at zero is given.
+    """Shrink by the share of the correlations' energy that is sampling noise; `variance` is a null one's.
 
     Evident correlations and the rest are shrunk apart, so that a few strong ones survive among many nulls.
     """

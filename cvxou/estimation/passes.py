@@ -1,6 +1,6 @@
 """The passes over the data: raw sums first, then sums without the jumps, repeated until they settle."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from cvxou.estimation.noise import noise_cov, rough_rate, unsteadiness
 from cvxou.estimation.records import Jumps
 from cvxou.estimation.steps import CUT, Pilot
 from cvxou.estimation.sums import Regression, Sums, total
-from cvxou.estimation.tally import Plan, clean_tally, path_totals, raw_tally
+from cvxou.estimation.tally import Blocks, Plan, clean_tally, path_totals, raw_tally
 from cvxou.estimation.transition import StepLengths, step_lengths
 from cvxou.linalg import factor, is_diagonal
 
@@ -29,6 +29,8 @@ class Evidence:
     """One for each block, in time order."""
     clean: list[Sums]
     """The same blocks, without their jumps."""
+    whole: Regression
+    """Of all the clean blocks together."""
     separate: bool
     """Whether each block is made of whole paths."""
     sample: Array
@@ -43,44 +45,57 @@ def gather(panel: Panel, mean: bool | str, jumps: bool, continuous: Array | None
     origins = panel.first[None] if mean else np.zeros((1, len(panel.names)))
     if mean == "each":
         origins = origins + panel.reduce(partial(path_totals, panel.first), "Means").centres()
-    plan = Plan(origins, _block_edges(panel), panel.dt, None)
+    plan = Plan(origins, _block_edges(panel), panel.dt, continuous)
     raw = panel.reduce(partial(raw_tally, plan), "Summing")
-    if not raw.blocks or (steps := sum(block.steps for block in raw.blocks.values())) < 3:
-        raise ValueError("the data have fewer than 3 steps at which all the series are present")
-    spread = total(list(raw.blocks.values())).regression(True).gram.diagonal()
-    if not spread.all():
-        raise ValueError(
-            f"series {panel.names[spread.argmin()]!r} is constant over the steps that can be fitted"
-        )
-    scale = np.sqrt(spread / sum(block.moments[len(spread), len(spread)] for block in raw.blocks.values()))
+    scale = _spreads(list(raw.blocks.values()), panel.names)
 
-    plan, tally = replace(plan, increments=continuous), raw
-    cut, last = CUT if jumps and continuous is None else np.inf, None
-    for _ in range(MAX_FILTER_PASSES):
-        blocks = [block.scaled(scale) for block in tally.blocks.values()]
+    def scaled(blocks: Blocks) -> list[Sums]:
+        return [blocks[number].scaled(scale) for number in sorted(blocks)]
+
+    def rough_model(blocks: list[Sums]) -> tuple[Regression, Array]:
         regression = total(blocks).regression(bool(mean))
-        noise = noise_cov(regression, unsteadiness(blocks))
-        if last is not None and _settled(*last, regression, noise):
+        return regression, noise_cov(regression, unsteadiness(blocks))
+
+    raw_blocks, cut = scaled(raw.blocks), CUT if jumps and continuous is None else np.inf
+    model = rough_model(raw_blocks)
+    stride = max(min(model[0].steps // 4000, 8), 1)
+    for _ in range(MAX_FILTER_PASSES):
+        clean = panel.reduce(partial(clean_tally, plan, *_pilot(*model, scale, cut), stride), "Filtering")
+        blocks = scaled(clean.blocks)
+        last, model = model, rough_model(blocks)
+        if _settled(*last, *model):
             break
-        last = regression, noise
-        pilot, inverse = _pilot(regression, noise, scale, cut)
-        tally = panel.reduce(
-            partial(clean_tally, plan, pilot, inverse, max(min(steps // 4000, 8), 1)), "Filtering"
-        )
-    numbers = sorted(tally.blocks)
-    scatter = tally.scatter
-    steady = np.outer(scatter[:-1, -1], scatter[-1, :-1]) / max(scatter[-1, -1], 1)
     return Evidence(
-        origins,
-        scale,
-        [raw.blocks[n].scaled(scale) for n in numbers],
-        [tally.blocks[n].scaled(scale) for n in numbers],
-        bool(np.isin(plan.edges[:-1], panel.path_starts).all()),
-        raw.sample / np.concatenate([scale, [1.0], scale]),
-        step_lengths(raw.lengths),
-        tally.jumps,
-        np.divide(scatter[:-1, :-1], steady, out=np.ones_like(steady), where=steady > 0),
+        origins=origins,
+        scale=scale,
+        raw=[
+            block
+            for number, block in zip(sorted(raw.blocks), raw_blocks, strict=True)
+            if number in clean.blocks
+        ],
+        clean=blocks,
+        whole=model[0],
+        separate=bool(np.isin(plan.edges[:-1], panel.path_starts).all()),
+        sample=raw.sample / np.concatenate([scale, [1.0], scale]),
+        steps=step_lengths(raw.lengths),
+        jumps=clean.jumps(),
+        inflation=clean.inflation(),
     )
+
+
+def _spreads(blocks: list[Sums], names: tuple[str, ...]) -> Array:
+    """Each series' standard deviation."""
+    if sum(block.steps for block in blocks) < 3:
+        raise ValueError("the data have fewer than 3 steps at which all the series are present")
+    if not all(np.isfinite(block.moments).all() for block in blocks):
+        raise ValueError("the data are too large to square in double precision: rescale them")
+    regression = total(blocks).regression(True)
+    variances = regression.gram.diagonal() / regression.time
+    if not variances.all():
+        raise ValueError(
+            f"series {names[variances.argmin()]!r} is constant over the steps that can be fitted"
+        )
+    return np.sqrt(variances)
 
 
 def _block_edges(panel: Panel) -> Index:

@@ -66,7 +66,7 @@ def diagonal_target(estimates: Array, variances: Array, means: int, pool: bool) 
     rates together if they differ by little more than their errors.
     """
     squares = np.maximum(estimates**2 / variances, 1e-9)
-    rates = estimates * squares / (squares + 1 + means + (10 / squares) ** 2)
+    rates = estimates * np.maximum(squares / (squares + 1 + means + (10 / squares) ** 2), 0.05)
     if len(rates) < 4 or not pool:
         return rates
     weights = 1 / variances

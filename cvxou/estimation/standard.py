@@ -1,5 +1,6 @@
 """The regression as a convex problem in units of standard errors, where lam means the same for any data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -29,12 +30,12 @@ class Standard:
     units: Array
 
     def problem(self, penalty: str, weights: Array, shift: Array | None = None) -> Problem:
-        """With the loss's minimum moved by `shift`. On the solution's support, that moves the solution alike."""
+        """With the loss's minimum moved by `shift`. On its support, the solution moves alike."""
         cross = self.loss.cross if shift is None else self.loss.gradient(-shift)
         return Problem(self.loss.gram, cross, penalty, self.loss.precision, weights)
 
     def sketch(self, penalty: str, weights: Array, lams: Array, start: Array) -> Array:
-        """Solutions to a small fraction of a standard error. They steer the tuning, and are never returned."""
+        """Solutions to a small fraction of a standard error. They only steer the tuning."""
         if penalty == "slope":
             problem = self.problem(penalty, weights)
             return np.stack([solution.coef for solution in solve_path(problem, lams, 1e-4, threads=1)])
@@ -42,28 +43,33 @@ class Standard:
             return solve_rows(self.loss.gram, self.loss.cross, weights, lams, start)
         coefs = [start]
         for lam in lams:
-            for coef, residual in islice(self._coupled.steps(lam * weights, coefs[-1]), 100):  # noqa: B007
-                if residual < 0.01 * len(start) ** 0.5:
-                    break
-            coefs.append(coef)
+            coefs.append(_roughly(self._coupled.steps(self.loss.cross, lam * weights, coefs[-1])))
         return np.stack(coefs[1:])
 
     def isolate(self, coef: Array, support: Mask) -> tuple[Array, Array]:
         """Each entry's unpenalised estimate and its variance, when the others in `support` adjust to it."""
         variances = _variances(self.loss.gram, support)
-        if self.loss.coupled:  # exact if the support is a set of rows times a set of columns
+        if self.loss.precision is not None:  # exact if the support is a set of rows times a set of columns
             variances *= _variances(self.loss.precision, np.ascontiguousarray(support.T)).T
         return coef - variances * self.loss.gradient(coef), variances
 
-    def follow(self, moves: Array, support: Mask) -> Array:
-        """The change in B when its diagonal is moved, and the rest of each row's support adjusts."""
-        forces = np.diag(-1.0 * (moves != 0))
-        responses = solve_rows(self.loss.gram, forces, np.where(support, 0.0, np.inf), ONE)[0]
-        return responses * (moves / np.where(moves != 0, responses.diagonal(), 1.0))[:, None]
+    def minimise(self, cross: Array, support: Mask) -> Array:
+        """The matrix on `support` that minimises the loss's quadratic part plus <cross, B>."""
+        weights = np.where(support, 0.0, np.inf)
+        if not self.loss.coupled:
+            return solve_rows(self.loss.gram, cross, weights, ONE)[0]
+        return _roughly(self._coupled.steps(cross, weights, np.zeros_like(cross)))
 
     @cached_property
     def _coupled(self) -> Coupled:
         return Coupled(self.loss)
+
+
+def _roughly(steps: Iterator[tuple[Array, float]]) -> Array:
+    for coef, residual in islice(steps, 100):
+        if residual < 0.01 * len(coef) ** 0.5:
+            break
+    return coef
 
 
 def standardise(regression: Regression, noise_cov: Array) -> Standard:

@@ -75,7 +75,7 @@ def chunk_steps(chunk: Chunk, origins: Array, pilot: Pilot | None, increments: A
     _flag(design, residuals, lengths, levels * pilot.cut, flags)
     # Replaced increments say nothing new, so the others must count for more: this keeps the pilot's own
     # error out of the next estimate.
-    boost = 1 / (1 - np.minimum(_count(flags, lengths) / max(np.count_nonzero(lengths), 1), 0.5))
+    boost = 1 / (1 - np.minimum(_count(flags, lengths) / max(int(np.count_nonzero(lengths)), 1), 0.5))
     precision = np.empty((0, 0)) if pilot.precision is None else pilot.precision
     _replace(values, design, lengths, expected, residuals, flags, precision, boost)
     _weigh(design, lengths)
@@ -159,8 +159,8 @@ def _noise_levels(Z: Array, h: Array, E: Array, R: Array, levels: Array) -> None
 def _flag(Z: Array, R: Array, h: Array, limits: Array, flags: Mask) -> None:
     """Flag residuals that are unobserved or past their limit, and drop two kinds of step whole.
 
-    If far more series jump at once than chance allows, the rest have most likely made smaller jumps too. And if
-    a step undoes a large jump, it starts from a bad value, which would carry all the weight in the regression.
+    If far more series jump at once than chance allows, the rest have most likely made smaller jumps too.
+    And if a step undoes a large jump, it starts from a bad value, which would outweigh all the others.
     """
     rows, d = R.shape
     jumps, steps, calm, total = np.zeros(rows, np.intp), 0, 1, 0
@@ -201,7 +201,7 @@ def _replace(
 ) -> None:
     """Rebuild each increment, with a flagged residual's expectation given the others in its place.
 
-    A missing value then follows from the one before it. Only the past and the present enter, never the future.
+    A missing value then follows from the one before it. The future never enters.
     """
     rows, d = R.shape
     r, pulls, listed = np.empty(d), np.empty(d), np.empty(d, np.intp)

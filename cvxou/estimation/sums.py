@@ -55,7 +55,7 @@ class Regression:
 
 @dataclass(frozen=True)
 class Sums:
-    """Sums over steps. They add, so chunks, paths, validation blocks and cluster workers are all one thing."""
+    """Sums over steps. They add, so chunks, paths, blocks and cluster workers are all one mechanism."""
 
     moments: Array
     """The sum of z z', for z = [x sqrt(h), sqrt(h), dx / sqrt(h)]."""

@@ -32,59 +32,59 @@ class Plan:
         return int(self.edges[-1])
 
 
-@dataclass(frozen=True)
-class Tally:
-    """What a pass brings back from some chunks."""
+Blocks = dict[int, Sums]
+"""Sums by the number of their validation block."""
 
-    blocks: dict[int, Sums]
+
+@dataclass(frozen=True)
+class RawTally:
+    blocks: Blocks
     sample: Array
-    """Rows of the design, picked by row number. Only the raw pass takes them."""
+    """Rows of the design, picked by row number."""
     lengths: Array
     """A histogram of the steps' lengths."""
-    jumps: Jumps
-    scores: Array
-    """Of the listed jumps, in noise levels."""
+
+    def __add__(self, other: "RawTally") -> "RawTally":
+        sample = np.concatenate([self.sample, other.sample])
+        return RawTally(_merged(self.blocks, other.blocks), sample, self.lengths + other.lengths)
+
+
+@dataclass(frozen=True)
+class CleanTally:
+    blocks: Blocks
+    counts: Index
+    """Of each series' jumps."""
+    largest: Array
+    """A row for each of the largest jumps: its row, series, size, and size in noise levels."""
     scatter: Array
     """The sum of [r^2, 1] [u^2, 1]' over some steps, for residuals r and u = gram^-1 x."""
 
-    def __add__(self, other: "Tally") -> "Tally":
-        shared = {n: self.blocks[n] + other.blocks[n] for n in self.blocks.keys() & other.blocks.keys()}
-        a, b = self.jumps, other.jumps
-        rows, series, sizes, scores, sample = (
-            np.concatenate(pair)
-            for pair in (
-                (a.rows, b.rows),
-                (a.series, b.series),
-                (a.sizes, b.sizes),
-                (self.scores, other.scores),
-                (self.sample, other.sample),
-            )
+    def __add__(self, other: "CleanTally") -> "CleanTally":
+        blocks, largest = (
+            _merged(self.blocks, other.blocks),
+            _largest(np.vstack([self.largest, other.largest])),
         )
-        jumps, scores = _largest(Jumps(a.counts + b.counts, rows, series, sizes), scores)
-        return Tally(
-            self.blocks | other.blocks | shared,
-            sample,
-            self.lengths + other.lengths,
-            jumps,
-            scores,
-            self.scatter + other.scatter,
-        )
+        return CleanTally(blocks, self.counts + other.counts, largest, self.scatter + other.scatter)
+
+    def jumps(self) -> Jumps:
+        rows, series, sizes, _ = self.largest.T
+        return Jumps(self.counts, rows.astype(np.intp), series.astype(np.intp), sizes.copy())
+
+    def inflation(self) -> Array:
+        """For each entry of the drift, its variance over what steady noise would give."""
+        steady = np.outer(self.scatter[:-1, -1], self.scatter[-1, :-1]) / max(self.scatter[-1, -1], 1)
+        return np.divide(self.scatter[:-1, :-1], steady, out=np.ones_like(steady), where=steady > 0)
 
 
-def raw_tally(plan: Plan, chunk: Chunk) -> Tally:
-    steps, size = chunk_steps(chunk, plan.origins, None), chunk.values.shape[1]
-    none = np.empty(0, np.intp)
-    return Tally(
-        _block_sums(plan, chunk, steps),
-        _every(-(-plan.rows // SAMPLED_STEPS), chunk, steps),
-        length_histogram(steps.lengths[chunk.lead :], plan.dt),
-        Jumps(np.zeros(size, np.intp), none, none, np.empty(0)),
-        np.empty(0),
-        np.zeros(()),
+def raw_tally(plan: Plan, chunk: Chunk) -> RawTally:
+    steps = chunk_steps(chunk, plan.origins, None)
+    sample = _every(-(-plan.rows // SAMPLED_STEPS), chunk, steps)
+    return RawTally(
+        _block_sums(plan, chunk, steps), sample, length_histogram(steps.lengths[chunk.lead :], plan.dt)
     )
 
 
-def clean_tally(plan: Plan, pilot: Pilot, inverse: Array, stride: int, chunk: Chunk) -> Tally:
+def clean_tally(plan: Plan, pilot: Pilot, inverse: Array, stride: int, chunk: Chunk) -> CleanTally:
     first, size = chunk.start - chunk.lead, chunk.values.shape[1]
     increments = None if plan.increments is None else plan.increments[first : first + len(chunk.values)]
     steps = chunk_steps(chunk, plan.origins, pilot, increments)
@@ -94,12 +94,16 @@ def clean_tally(plan: Plan, pilot: Pilot, inverse: Array, stride: int, chunk: Ch
     residuals, leverages = np.ones((2, len(design), size + 1))
     residuals[:, :size], leverages[:, :size] = design[:, size + 1 :] - starts @ pilot.slope, starts @ inverse
     scatter = np.square(residuals).T @ np.square(leverages)
-    return Tally(
-        _block_sums(plan, chunk, steps), np.empty(0), np.zeros(()), *_jumps(plan, chunk, steps), scatter
-    )
+    jumps = _jumps(plan, chunk, steps)
+    counts = np.bincount(jumps[:, 1].astype(np.intp), minlength=size)
+    return CleanTally(_block_sums(plan, chunk, steps), counts, _largest(jumps), scatter)
 
 
-def _block_sums(plan: Plan, chunk: Chunk, steps: Steps) -> dict[int, Sums]:
+def _merged(one: Blocks, other: Blocks) -> Blocks:
+    return one | other | {number: one[number] + other[number] for number in one.keys() & other.keys()}
+
+
+def _block_sums(plan: Plan, chunk: Chunk, steps: Steps) -> Blocks:
     edges = np.clip(plan.edges - (chunk.start - chunk.lead), chunk.lead, len(steps.lengths))
     blocks = {}
     for number in np.flatnonzero(np.diff(edges)).tolist():
@@ -115,24 +119,22 @@ def _every(stride: int, chunk: Chunk, steps: Steps) -> Array:
     return steps.design[rows[steps.lengths[rows] > 0]]
 
 
-def _jumps(plan: Plan, chunk: Chunk, steps: Steps) -> tuple[Jumps, Array]:
-    """The replaced residuals that noise would hardly reach once in a whole series."""
+def _jumps(plan: Plan, chunk: Chunk, steps: Steps) -> Array:
+    """The replaced residuals that noise would hardly reach once in a whole series, as in `largest`."""
     assert steps.flags is not None and steps.residuals is not None and steps.levels is not None
     size = chunk.values.shape[1]
     rows, series = np.divmod(np.flatnonzero(steps.flags), size)
     residuals = steps.residuals[rows, series]
     scores = np.abs(residuals) / steps.levels[rows // SPAN, series]
     real = (scores > np.sqrt(2 * np.log(plan.rows))) & (rows >= chunk.lead)
-    rows, series, sizes = rows[real], series[real], (residuals * np.sqrt(chunk.steps[rows]))[real]
-    jumps = Jumps(np.bincount(series, minlength=size), rows + chunk.start - chunk.lead, series, sizes)
-    return _largest(jumps, scores[real])
+    sizes = residuals * np.sqrt(chunk.steps[rows])
+    return np.column_stack([rows + chunk.start - chunk.lead, series, sizes, scores])[real]
 
 
-def _largest(jumps: Jumps, scores: Array) -> tuple[Jumps, Array]:
-    if len(scores) <= LISTED_JUMPS:
-        return jumps, scores
-    kept = np.sort(np.argpartition(-scores, LISTED_JUMPS)[:LISTED_JUMPS])
-    return Jumps(jumps.counts, jumps.rows[kept], jumps.series[kept], jumps.sizes[kept]), scores[kept]
+def _largest(jumps: Array) -> Array:
+    if len(jumps) <= LISTED_JUMPS:
+        return jumps
+    return jumps[np.sort(np.argpartition(-jumps[:, 3], LISTED_JUMPS)[:LISTED_JUMPS])]
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class Transition:
         return estimate
 
     def _averaged(self, noise_cov: Array) -> Array:
-        """The covariance of that regression's residuals per unit of time, by Simpson's rule over each step."""
+        """The covariance of that regression's residuals, by Simpson's rule over each step."""
         counts, total = self.steps.shares / self.steps.lengths, np.zeros_like(noise_cov)
         for count, half in zip(counts / counts.sum(), self._halves, strict=True):
             middle = half @ noise_cov @ half.T

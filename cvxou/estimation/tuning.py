@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Index
 from cvxou.estimation.estimator import Estimator, Recipe, prepare
 from cvxou.estimation.passes import Evidence
 from cvxou.estimation.records import Validation
@@ -19,6 +19,8 @@ from cvxou.runtime import ordered_map
 GRID = 2 ** np.concatenate([[8, 6, 4, 3, 2], np.arange(1.5, -3, -0.5), np.arange(-3, -11, -1)])
 """lam is in standard errors, so one grid serves all data."""
 
+THREADED_SIZE = 60
+"""Below this many series, the folds are too quick to gain from threads."""
 BATCH = 3
 MIN_BLOCK_STEPS = 2
 PLOTTED_ENTRIES = 200
@@ -45,7 +47,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Trial:
-    """One way of fitting: each fold's Euler rate, and half its squared held-out errors in units of the noise."""
+    """Each fold's Euler rate, and half its squared held-out errors in units of the noise."""
 
     rates: tuple[Array, ...]
     losses: Array
@@ -80,10 +82,11 @@ class Judge:
 
 
 def tune(
-    evidence: Evidence, euler: Regression, recipe: Recipe, lam: float | None, threads: int
+    evidence: Evidence, recipe: Recipe, lam: float | None, threads: int
 ) -> tuple[Estimator, float, Validation | None]:
     """The estimator on all the data; `lam`, or the best one if it is None; and what held-out blocks say."""
-    blocks, whole = evidence.clean, prepare(euler, recipe)
+    blocks, euler, whole = evidence.clean, evidence.whole, prepare(evidence.whole, recipe)
+    threads = threads if len(euler.gram) >= THREADED_SIZE else 1
     if len(blocks) < 4 or min(block.steps for block in blocks) < MIN_BLOCK_STEPS:
         return whole, _untuned(recipe) if lam is None else lam, None
 
@@ -94,11 +97,12 @@ def tune(
 
     judge = judge_of(recipe)
     if whole.standard.loss.coupled and recipe.noise_cov is None and recipe.penalty != "none":
-        # Correlations are used only if they forecast each series no worse.
+        # The correlations must prove their worth on short data, and on long data must do no clear harm.
+        needed = 1 if euler.steps < 100 * len(euler.gram) else -1
         adaptive, apart = replace(recipe, penalty="adaptive"), replace(recipe, correlated=False)
         with_them = judge if recipe.penalty == "adaptive" else judge_of(adaptive)
         without = judge_of(replace(apart, penalty="adaptive"))
-        if without.trials(ONE)[0].losses.sum() < with_them.trials(ONE)[0].losses.sum():
+        if judge.lead(with_them.trials(ONE)[0], without.trials(ONE)[0]) < needed:
             judge, whole = without if recipe.penalty == "adaptive" else judge_of(apart), prepare(euler, apart)
 
     lams, trials = _search(judge, whole) if lam is None else (np.empty(0), [])
@@ -159,7 +163,11 @@ def _fold(evidence: Evidence, recipe: Recipe, number: int) -> Fold:
 
 
 def _choose(judge: Judge, lams: Array, trials: list[Trial], recipe: Recipe) -> int:
-    """The best lam, except that the adaptive weights stand unless clearly beaten, and edges must earn their place."""
+    """The best lam, with two brakes on the noise of validation.
+
+    The adaptive weights stand as learned, at lam = 1, unless clearly beaten. And edges must beat having none.
+    Series that do not revert cast doubt on the weights: they loosen the first brake and tighten the second.
+    """
     chosen, doubt = _best(trials), 1 - recipe.reverting
     if recipe.penalty == "adaptive":
         one = lams.tolist().index(1)
@@ -169,7 +177,7 @@ def _choose(judge: Judge, lams: Array, trials: list[Trial], recipe: Recipe) -> i
     return chosen if earned and (recipe.stationary or gains.sum() > doubt * _stderr(gains)) else 0
 
 
-def _strongest_path(whole: Estimator, lams: Array, scale: Array) -> tuple[Array, Array]:
+def _strongest_path(whole: Estimator, lams: Array, scale: Array) -> tuple[Index, Array]:
     """The entries that grow largest along the path on all the data, and their values in the data's units."""
     path = whole.path(lams) if len(lams) else np.empty((0, *whole.weights.shape))
     strength = np.abs(path).max(axis=0, initial=0) * (whole.recipe.pattern == 1) * whole.standard.units

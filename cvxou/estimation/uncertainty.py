@@ -3,6 +3,7 @@
 import numpy as np
 
 from cvxou.checks import Array, Mask
+from cvxou.estimation.passes import Evidence
 from cvxou.estimation.records import Uncertainty
 from cvxou.estimation.sums import Regression
 
@@ -18,16 +19,19 @@ def unsupported(regression: Regression, means: int) -> str | None:
     return None
 
 
-def uncertainty(regression: Regression, drift: Array, inflation: Array, means: int) -> Uncertainty:
+def uncertainty(regression: Regression, evidence: Evidence, means: int) -> Uncertainty:
     """Least squares without its small-sample bias, with variances raised where the noise is unsteady."""
-    size, estimate = len(drift), regression.least_squares
+    size, estimate = len(regression.gram), regression.least_squares
     dof, inverse = regression.steps - size - means, regression.gram_factor.inverse()
     noise = (regression.square + estimate @ regression.cross.T) / dof
     variances = np.maximum(noise.diagonal(), 1e-14 * regression.square.diagonal() / dof)
-    stderr = np.sqrt(np.outer(variances, inverse.diagonal()) * np.maximum(inflation, 1))
-    return Uncertainty(
-        estimate - noise @ _memory(drift, means, regression.time) @ inverse, stderr, float(dof)
+    stderr = np.sqrt(np.outer(variances, inverse.diagonal()) * np.maximum(evidence.inflation, 1))
+    bias, limit = (
+        noise @ _memory(estimate, means, regression.time) @ inverse,
+        np.sqrt(size + means + 1) * stderr,
     )
+    units = evidence.scale[:, None] / evidence.scale
+    return Uncertainty((estimate - np.clip(bias, -limit, limit)) * units, stderr * units, float(dof))
 
 
 def _memory(drift: Array, means: int, time: float) -> Array:
@@ -46,7 +50,7 @@ def _memory(drift: Array, means: int, time: float) -> Array:
 
 
 def reverting(euler: Regression, means: int) -> Mask:
-    """Whether each series on its own rejects a random walk at about the 5% level (Dickey and Fuller's test)."""
+    """Whether each series on its own rejects a random walk, by a Dickey-Fuller test at about the 5% level."""
     explained = euler.own_rates**2 * euler.gram.diagonal()
     noise = (euler.square.diagonal() - explained) / max(euler.steps - 1 - means, 1)
     critical = 1.22 * np.sqrt(means) + 1.64 if means else 1.95

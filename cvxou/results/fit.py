@@ -12,6 +12,7 @@ import numpy as np
 
 from cvxou import checks
 from cvxou.checks import Array, Mask
+from cvxou.data.rows import position
 from cvxou.estimation.records import Jumps, Model, Uncertainty, Validation
 from cvxou.results import dynamics, inference, new_data, report, storage
 
@@ -191,7 +192,7 @@ class Fit:
     def impulse_response(self, source: str | int, steps: int = 20) -> DataFrame:
         """How every series is expected to move after `source` alone is raised by one of its own units."""
         rows = _room("steps", steps, len(self.names), extra=1)
-        rows[0, new_data.position("source", source, self.names)] = 1
+        rows[0, position("source", source, self.names)] = 1
         with np.errstate(over="ignore", invalid="ignore"):
             for k in range(steps):
                 rows[k + 1] = self._step.matrix @ rows[k]
@@ -224,7 +225,7 @@ class Fit:
     def _centre(self, path: Any) -> Array:
         if path is None:
             return self.model.centre
-        number = new_data.position("path", path, self.path_names)
+        number = position("path", path, self.path_names)
         return self.model.path_centres[number] if len(self.model.path_centres) else self.model.centre
 
     def _origin(self, start: Any, path: Any) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,20 +12,11 @@ from cvxou import checks
 from cvxou.checks import Array, Index
 from cvxou.data import Chunk, Panel, read
 from cvxou.data.parts import column_name
-from cvxou.data.rows import listing
+from cvxou.data.rows import listing, position
 from cvxou.results import dynamics
 
 if TYPE_CHECKING:
     from cvxou.results.fit import Fit
-
-
-def position(argument: str, key: Any, names: Sequence[str]) -> int:
-    """Where `key` is among `names`. A whole number that is not itself a name counts from 0."""
-    if str(key) in names:
-        return names.index(str(key))
-    if isinstance(key, Integral) and 0 <= int(key) < len(names):
-        return int(key)
-    raise ValueError(f"{argument} must be one of {listing(names)}, not {key!r}")
 
 
 def positions(keys: Sequence[str | int], names: Sequence[str]) -> list[int]:

@@ -113,11 +113,13 @@ def _stability(fit: Fit) -> Section:
     else:
         sentences = [
             f"Not stable: {np.isinf(lives).sum():,} of {len(lives):,} modes never decay, so the series do "
-            "not settle at the mean, and long forecasts are not to be trusted."
+            "not settle at a mean, and long forecasts are not to be trusted."
         ]
     if flagged := [name for name, reverts in zip(fit.names, fit.reverting, strict=True) if not reverts]:
         sentences.append(f"No evidence of mean reversion in {listing(flagged, SHOWN)}.")
-    return Section("Series", sentences, series_columns(fit))
+    table = series_columns(fit)
+    table["mean"] = np.where(fit.stable & fit.reverting, table["mean"].astype(object), "unknown")
+    return Section("Series", sentences, table)
 
 
 def _jumps(fit: Fit) -> Section:

@@ -51,7 +51,7 @@ def _rows(
     for j in range(d):
         spread[j] = np.sqrt(G[j, j])
     for i in range(first, last):
-        c, w, k = C[i], W[i], np.intp(0)
+        c, w, k = C[i], W[i], d - d  # a literal 0 would make numba compile each callee twice
         for j in range(d):
             if start[i, j] != 0 and _border(G, U, active, k, j, u):
                 x[k], s[k] = start[i, j], np.sign(start[i, j]) * (w[j] > 0)

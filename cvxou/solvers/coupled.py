@@ -23,10 +23,10 @@ class Coupled:
         self.bound = largest * loss.row_scale[:, None]
         self.coupling = loss.precision / self.bound - np.eye(len(scale))
 
-    def steps(self, thresholds: Array, start: Array) -> Iterator[tuple[Array, float]]:
-        """Iterates for the penalty |thresholds * B|_1, each with its step's length in the bound's norm."""
+    def steps(self, cross: Array, thresholds: Array, start: Array) -> Iterator[tuple[Array, float]]:
+        """Iterates for this cross and the penalty |thresholds * B|_1, each with the length of its step."""
         loss, one = self.loss, np.ones(1)
-        cross, thresholds = loss.cross / self.bound, thresholds / self.bound
+        cross, thresholds = cross / self.bound, thresholds / self.bound
         coef, image = start, times(start, loss.gram)
         ahead, ahead_image, momentum = coef, image, 1.0
         while True:

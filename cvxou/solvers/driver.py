@@ -69,7 +69,7 @@ def solve_path(
     for lam, solution in zip(-falling, solutions, strict=True):
         if solution.gap > tol and solution.gap > problem.floor:
             raise NotCertifiedError(
-                f"could not certify lam = {lam:.6g}: the gap reached is {solution.gap:.3g}, above tol = {tol:.3g};"
+                f"could not certify lam = {lam:.6g}: the gap reached is {solution.gap:.3g}, above tol;"
                 " raise tol or max_iter, or put the series on one scale",
                 solution,
             )
@@ -174,7 +174,7 @@ class Follower:
         if problem.penalty == "lasso" and self._splitting is None:
             self._coupled = self._coupled or Coupled(problem.loss, self.threads)
             thresholds = lam * (np.ones_like(start) if problem.weights is None else problem.weights)
-            for step in islice(self._coupled.steps(thresholds, start), COUPLED_STEPS):
+            for step in islice(self._coupled.steps(problem.cross, thresholds, start), COUPLED_STEPS):
                 yield step
             start, self.gap_per_residual = step[0], 0.0
         self._splitting = self._splitting or Splitting(problem)

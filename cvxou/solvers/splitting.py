@@ -85,7 +85,7 @@ class Splitting:
     def _consensus(
         self, coef: Array, dual: Array, step: float, loss_prox: Step
     ) -> Iterator[tuple[Array, ...]]:
-        """Unequal weights give the two steps different metrics, so each keeps a point, drawn to their average."""
+        """Unequal weights give the two steps different metrics, so each keeps a point of its own."""
         assert self.uneven is not None
         weights, metric = self.uneven, self.uneven**2
         point, twin, share = coef + dual / metric, coef - dual, 1 / (1 + metric)

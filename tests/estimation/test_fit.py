@@ -146,7 +146,7 @@ def test_forbidden_and_free_entries(path, drift):
         ({"penalty": "none", "lam": 1}, "lam must be 0"),
         ({"mean": "all"}, "mean must"),
         ({"jumps": 3.5}, "jumps must"),
-        ({"sigma": np.ones((4, 4))}, "sigma must not be singular"),
+        ({"sigma": np.ones((4, 4))}, "sigma must be invertible"),
         ({"sigma": [1, 2]}, "sigma must have shape"),
         ({"continuous": np.zeros((5, 4))}, "continuous must have shape"),
         ({"continuous": np.zeros((99, 4)), "time": np.arange(100.0)[::-1] ** 2}, "continuous needs"),
