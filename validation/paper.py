@@ -176,6 +176,7 @@ def rates():
     axes[0].set(xlabel="T", ylabel="squared Frobenius error")
     axes[1].set(xlabel="s log(e d² / s) / T")
     axes[0].set_xticks(horizons, horizons)
+    axes[1].set_xticks([0.02, 0.05, 0.2, 0.5], [0.02, 0.05, 0.2, 0.5])
     for axis in axes:
         axis.minorticks_off()
     axes[0].legend()

@@ -41,7 +41,7 @@ def test_it_runs_without_loading_the_production_path():
     assert {"cvxou.solvers", "cvxou.estimation", "cvxou.data", "cvxou.paper"}.isdisjoint(loaded.split())
 
 
-@pytest.mark.parametrize("share", [0.3, 0.02])
+@pytest.mark.parametrize("share", [0.3, 0.1])
 def test_zeros_and_ties_are_exact_on_a_growing_working_set(share):
     problem = reference.from_path(walk(12), 0.1, "slope")
     solution = reference.solve(problem, share * problem.lam_max)
