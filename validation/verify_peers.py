@@ -65,8 +65,8 @@ def skglm_slope(problem, lam, tight):
 def sortedl1_slope(problem, lam, tight):
     # The tight run scales the design and the response to 1, as the package's own standardising would.
     design, response = stacked(problem)
-    if problem.size == 1:  # it refuses one row, and a repeated row has the same mean loss
-        design, response = np.tile(design, (2, 1)), np.tile(response, 2)
+    if problem.size == 1:  # it needs two distinct rows, and a mirrored one keeps the mean loss
+        design, response = np.r_[design, -design], np.r_[response, -response]
     across, up = (np.abs(design).max(), np.abs(response).max()) if tight else (1, 1)
     options = {"tol": 1e-12, "max_iter": 10**6} if tight else {}
     alpha = lam / problem.size**2 / (across * up)
