@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.checks import Array
+from cvxou.linalg import sparse_places
 from cvxou.loss import inner
 from cvxou.problem import Problem
 from cvxou.runtime import serial_blas
@@ -68,20 +69,21 @@ def assess(problem: Problem, lams: Array, coefs: Array) -> list[Solution]:
     No inverse of the gram appears, so it may be singular.
     """
     loss, norm = problem.loss, problem.norm
-    gradients = loss.gradient(coefs)
-    values, penalties = loss.value(coefs, gradients), lams * norm.value(coefs)
+    places = sparse_places(coefs) if len(coefs) == 1 else None
+    gradients, penalties = loss.gradient(coefs, places), lams * norm.value(coefs, places)
+    slopes = inner(coefs, gradients, places)
+    values = (slopes + inner(coefs, loss.cross, places)) / 2
 
-    gains, moved, residuals = np.zeros(len(lams)), coefs, gradients
+    gains, residuals = np.zeros(len(lams)), gradients
     if problem.free_step is not None:
         steps = np.stack([problem.free_step(gradient) for gradient in gradients])
-        gains, moved = -inner(steps, gradients) / 2, coefs + steps
-        residuals = gradients + loss.curvature(steps)
-    duals = norm.dual(residuals)
-    t = np.divide(lams, duals, out=np.ones(len(lams)), where=duals > lams)
-    above_least = np.maximum(values - gains + loss.depth, 0)
-    excesses = gains + penalties + t * inner(residuals, moved) + (1 - t) ** 2 * above_least
+        gains, residuals = -inner(steps, gradients) / 2, loss.curvature(steps)
+        residuals += gradients
+        slopes = inner(coefs, residuals, places) + inner(steps, residuals)
+    t = lams / np.maximum(norm.dual(residuals), np.maximum(lams, 1e-300))
+    excesses = gains + penalties + t * slopes + (1 - t) ** 2 * np.maximum(values - gains + loss.depth, 0)
 
-    for k in np.flatnonzero(lams == 0):  # every entry is free, so the excess is known outright
+    for k in (lams == 0).nonzero()[0]:  # every entry is free, so the excess is known outright
         excesses[k] = -inner(problem.unpenalised_step(gradients[k]), gradients[k]) / 2
     return [
         Solution(coef, objective, _relative(excess, problem.depth))

@@ -1,11 +1,12 @@
 """Positive semidefinite matrices that may be singular or badly scaled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Index
 
 
 @dataclass(frozen=True)
@@ -15,16 +16,29 @@ class Factor:
     The scaling makes the rank and the condition number independent of each series' units.
     """
 
-    root: Array
-    """(rank, d)."""
+    scale: Array
+    basis: Array
+    """Of the scaled matrix: its lower Cholesky factor if `triangular`, and otherwise its root."""
+    triangular: bool
     null: Array
     """(d - rank, d): the singular directions, as rows of `root` if their eigenvalue were the cutoff."""
     condition: float
-    """Of the scaled matrix, on its range; an estimate in the 1-norm unless it is nearly singular."""
+    """Of the scaled matrix, on its range; an estimate in the 1-norm if `triangular`."""
 
     @property
     def singular(self) -> bool:
         return len(self.null) > 0
+
+    @cached_property
+    def root(self) -> Array:
+        """(rank, d)."""
+        return (lapack.dtrtri(self.basis, lower=True)[0] if self.triangular else self.basis) * self.scale
+
+    def whiten(self, rows: Array) -> Array:
+        """`rows @ root.T`, without the cost of forming the root."""
+        if not self.triangular:
+            return rows @ self.root.T
+        return blas.dtrsm(1.0, self.basis, (rows * self.scale).T, lower=True, overwrite_b=True).T
 
     def inverse(self) -> Array:
         return self.root.T @ self.root
@@ -40,23 +54,21 @@ class Factor:
 
 def factor(matrix: Array, name: str = "the matrix") -> Factor:
     """Factor a symmetric matrix, or raise a ValueError if it is indefinite."""
-    size = len(matrix)
     scale = unit_scale(matrix)
-    scaled = matrix * scale * scale[:, None]
+    scaled = matrix * scale
+    scaled *= scale[:, None]
     lower, failed = lapack.dpotrf(scaled.T, lower=True)
     if not failed:
         reciprocal, _ = lapack.dpocon(lower, np.abs(scaled).sum(axis=0).max(), uplo="L")
         if reciprocal > 1e-11:
-            root, _ = lapack.dtrtri(lower, lower=True, overwrite_c=True)
-            return Factor(root * scale, np.empty((0, size)), 1 / reciprocal)
+            return Factor(scale, lower, True, np.empty((0, len(scale))), 1 / reciprocal)
     values, vectors = np.linalg.eigh(scaled)
     largest = max(values[-1], 1.0)
     if values[0] < -1e-11 * largest:
         raise ValueError(f"{name} must be positive semidefinite, but has a negative eigenvalue")
     cutoff = 1e-14 * largest
-    kept = values > cutoff
-    rows = vectors.T * scale / np.sqrt(np.maximum(values, cutoff))[:, None]
-    return Factor(rows[kept], rows[~kept], largest / values[kept].min(initial=largest))
+    kept, rows = values > cutoff, vectors.T / np.sqrt(np.maximum(values, cutoff))[:, None]
+    return Factor(scale, rows[kept], False, rows[~kept] * scale, largest / values[kept].min(initial=largest))
 
 
 def unit_scale(matrix: Array) -> Array:
@@ -79,11 +91,19 @@ def is_diagonal(matrix: Array) -> bool:
     return np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
 
 
-def times(coefs: Array, matrix: Array) -> Array:
-    """`coefs @ matrix` for one matrix or a stack of them, skipping the zeros where that pays."""
+def sparse_places(coefs: Array) -> Index | None:
+    """The flat places of the non-zeros, if the matrices are large and sparse enough for that to pay."""
+    if coefs.shape[-1] < 200:
+        return None
+    places = np.flatnonzero(coefs != 0)
+    return places if len(places) < coefs.size / 16 else None
+
+
+def times(coefs: Array, matrix: Array, places: Index | None = None) -> Array:
+    """`coefs @ matrix` for one matrix or a stack of them. Pass their `sparse_places` if known."""
     size = len(matrix)
-    rows = coefs.reshape(-1, size)
-    if size >= 200 and len(places := np.flatnonzero(rows != 0)) < rows.size / 16:
+    rows, places = coefs.reshape(-1, size), sparse_places(coefs) if places is None else places
+    if places is not None:
         from scipy.sparse import csr_array
 
         starts = np.searchsorted(places, np.arange(0, rows.size + 1, size))

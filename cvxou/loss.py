@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cvxou.checks import Array, Mask
+from cvxou.checks import Array, Index, Mask
 from cvxou.linalg import Factor, factor, is_diagonal, times
 
 Step = Callable[[Array], Array]
@@ -45,7 +45,7 @@ class Loss:
     @cached_property
     def depth(self) -> float:
         """Minus the least value of f."""
-        whitened = self.whitened_cross @ self.gram_factor.root.T
+        whitened = self.gram_factor.whiten(self.whitened_cross)
         return float(np.vdot(whitened, whitened)) / 2
 
     @cached_property
@@ -56,22 +56,20 @@ class Loss:
         rows = self.precision_factor.least_eigenvalue() if self.coupled else float(self.row_scale.min())
         return rows * self.gram_factor.least_eigenvalue()
 
-    def curvature(self, coef: Array) -> Array:
+    def curvature(self, coef: Array, places: Index | None = None) -> Array:
         """precision B gram, for one matrix or a stack of them."""
-        product = times(coef, self.gram)
+        product = times(coef, self.gram, places)
         if self.precision is None:
             return product
         return self.precision @ product if self.coupled else self.row_scale[:, None] * product
 
-    def gradient(self, coef: Array) -> Array:
-        result = self.curvature(coef)
+    def gradient(self, coef: Array, places: Index | None = None) -> Array:
+        result = self.curvature(coef, places)
         result += self.cross
         return result
 
-    def value(self, coef: Array, gradient: Array | None = None) -> Array:
-        """f at one matrix or a stack of them. Pass the gradient there if it is known."""
-        gradient = self.gradient(coef) if gradient is None else gradient
-        return (inner(coef, gradient) + inner(coef, self.cross)) / 2
+    def value(self, coef: Array) -> Array:
+        return inner(coef, self.curvature(coef) / 2 + self.cross)
 
     def newton(self, gradient: Array) -> Array:
         """The step from a point with this gradient to a minimiser of f."""
@@ -100,7 +98,7 @@ class Loss:
             lambda step: self.curvature(step) * mask, -gradient * mask, lambda r: -guess(r) * mask
         )
 
-    def hessian(self, places: np.ndarray) -> Array:
+    def hessian(self, places: Index) -> Array:
         """The block of the Hessian for these entries of B, numbered along the rows."""
         rows, columns = np.divmod(places, len(self.gram))
         block = self.gram[columns][:, columns]
@@ -108,7 +106,7 @@ class Loss:
             return block * (rows == rows[:, None])
         return block * self.precision[rows][:, rows]
 
-    def _block_newton(self, blocks: list[np.ndarray]) -> Step:
+    def _block_newton(self, blocks: list[Index]) -> Step:
         factors = [(places, factor(self.hessian(places))) for places in blocks if len(places)]
 
         def step(gradient: Array) -> Array:
@@ -120,8 +118,10 @@ class Loss:
         return step
 
 
-def inner(left: Array, right: Array) -> Array:
-    """<left, right> over the last two axes."""
+def inner(left: Array, right: Array, places: Index | None = None) -> Array:
+    """<left, right> over the last two axes. For one matrix, `places` may say where `left` is not zero."""
+    if places is not None:
+        return np.vecdot(left.take(places), right.take(places))
     return np.vecdot(left.reshape(*left.shape[:-2], -1), right.reshape(*right.shape[:-2], -1))
 
 

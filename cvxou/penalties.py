@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Index
 
 
 def slope_sequence(count: int) -> Array:
@@ -27,25 +27,28 @@ class Norm:
             self._rising = sequence[::-1].copy()
             self._totals = np.cumsum(sequence)
 
-    def value(self, coef: Array) -> Array:
-        sizes = _sizes(coef, self.weights)
+    def value(self, coef: Array, places: Index | None = None) -> Array:
+        """For one matrix, `places` may say where it is not zero."""
+        if places is None:
+            sizes = np.abs(_flat(coef, self.weights))
+        else:
+            sizes = np.abs(coef.take(places) * (1.0 if self.weights is None else self.weights.take(places)))
         if self.sequence is None:
             return sizes.sum(axis=-1)
         sizes.sort()
-        return sizes[..., sizes.shape[-1] - len(self.sequence) :] @ self._rising
+        count = min(sizes.shape[-1], len(self.sequence))
+        return sizes[..., sizes.shape[-1] - count :] @ self._rising[len(self.sequence) - count :]
 
     def dual(self, gradient: Array) -> Array:
         """The least lam at which `gradient` is a subgradient of lam times the norm at zero."""
-        sizes = _sizes(gradient, self.reciprocals)
+        pulls = _flat(gradient, self.reciprocals)
         if self.sequence is None:
-            return sizes.max(axis=-1)
+            return np.maximum(pulls.max(axis=-1), -pulls.min(axis=-1)) + 0.0
+        sizes = np.abs(pulls)
         sizes.sort()
         largest = sizes[..., ::-1][..., : len(self.sequence)]
         return (largest.cumsum(axis=-1) / self._totals).max(axis=-1, initial=0.0)
 
 
-def _sizes(matrices: Array, scale: Array | None) -> Array:
-    sizes = np.abs(matrices)
-    if scale is not None:
-        sizes *= scale
-    return sizes.reshape(*sizes.shape[:-2], -1)
+def _flat(matrices: Array, scale: Array | None) -> Array:
+    return (matrices if scale is None else matrices * scale).reshape(*matrices.shape[:-2], -1)

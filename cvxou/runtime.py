@@ -29,6 +29,7 @@ def kernel(function: Function) -> Function:
         "nogil": True,
         "fastmath": {"reassoc", "contract", "nsz"},
         "error_model": "numpy",
+        "forceinline": True,
         "no_cfunc_wrapper": True,
     }
     try:

@@ -59,16 +59,15 @@ def _rows(
         _gradient(G, c, active, x, k, gradient)
         for n in range(len(lams)):
             lam = lams[n]
+            for a in range(k):
+                y[a] = -gradient[active[a]] - lam * w[active[a]] * s[a]
+            _forward(U, y, k)
             for turn in range(min(rounds, 20 * d + 20)):
-                for a in range(k):
-                    y[a] = -gradient[active[a]] - lam * w[active[a]] * s[a]
-                _forward(U, y, k)
-                before = k
-                if turn > 0 or k == 0:  # at a new lam, first follow the entries that are already active
-                    count = _violators(gradient, c, w, lam, spread, active, x, k, excess, waiting)
-                    k = _enter(G, U, active, x, s, y, k, gradient, w, lam, excess, waiting, count, u)
-                    if k == before:
-                        break
+                # The first turn's gradient is from the last lam, so it only suggests entries; `_enter` checks them.
+                count = _violators(gradient, c, w, lam, spread, active, x, k, excess, waiting)
+                before, k = k, _enter(G, U, active, x, s, y, k, gradient, w, lam, excess, waiting, count, u)
+                if k == before and (turn > 0 or k == 0):
+                    break
                 k = _newton(U, active, x, s, y, k, u)
                 _gradient(G, c, active, x, k, gradient)
             for a in range(k):
@@ -188,11 +187,7 @@ def _border(G: Array, U: Array, active: Index, k: int, j: int, u: Array) -> bool
 def _newton(U: Array, active: Index, x: Array, s: Array, y: Array, k: int, step: Array) -> int:
     """Go to the minimum for the present signs, dropping each entry that reaches zero on the way."""
     while True:
-        for a in range(k - 1, -1, -1):
-            total = y[a]
-            for b in range(np.uint64(a + 1), np.uint64(k)):  # unsigned indices let the loop vectorise
-                total -= U[a, b] * step[b]
-            step[a] = total * U[a, a]
+        _backward(U, y, k, step)
         length, blocker = 1.0, -1
         for a in range(k):
             if s[a] * (x[a] + length * step[a]) < 0:
@@ -228,8 +223,38 @@ def _drop(U: Array, y: Array, k: int, gone: int) -> None:
 
 @kernel
 def _forward(U: Array, v: Array, k: int) -> None:
-    """Overwrite v with the solution of U' z = v."""
-    for a in range(k):
-        z = v[a] = v[a] * U[a, a]
-        for b in range(np.uint64(a + 1), np.uint64(k)):
-            v[b] -= z * U[a, b]
+    """Overwrite v with the solution of U' z = v. The loops are short, so four rows share each."""
+    for a in range(0, k - 3, 4):
+        z0 = v[a] * U[a, a]
+        z1 = (v[a + 1] - z0 * U[a, a + 1]) * U[a + 1, a + 1]
+        z2 = (v[a + 2] - z0 * U[a, a + 2] - z1 * U[a + 1, a + 2]) * U[a + 2, a + 2]
+        z3 = (v[a + 3] - z0 * U[a, a + 3] - z1 * U[a + 1, a + 3] - z2 * U[a + 2, a + 3]) * U[a + 3, a + 3]
+        v[a], v[a + 1], v[a + 2], v[a + 3] = z0, z1, z2, z3
+        for b in range(np.uint64(a + 4), np.uint64(k)):  # unsigned indices let a loop vectorise
+            v[b] -= z0 * U[a, b] + z1 * U[a + 1, b] + z2 * U[a + 2, b] + z3 * U[a + 3, b]
+    for a in range(k - k % 4, k):
+        v[a] *= U[a, a]
+        for b in range(a + 1, k):
+            v[b] -= v[a] * U[a, b]
+
+
+@kernel
+def _backward(U: Array, y: Array, k: int, z: Array) -> None:
+    """Solve U z = y, in the same blocks."""
+    for a in range(k - 1, k - k % 4 - 1, -1):
+        z[a] = y[a]
+        for b in range(a + 1, k):
+            z[a] -= U[a, b] * z[b]
+        z[a] *= U[a, a]
+    for a in range(k - k % 4 - 4, -1, -4):
+        z0, z1, z2, z3 = y[a], y[a + 1], y[a + 2], y[a + 3]
+        for b in range(np.uint64(a + 4), np.uint64(k)):
+            z0 -= U[a, b] * z[b]
+            z1 -= U[a + 1, b] * z[b]
+            z2 -= U[a + 2, b] * z[b]
+            z3 -= U[a + 3, b] * z[b]
+        z3 *= U[a + 3, a + 3]
+        z2 = (z2 - U[a + 2, a + 3] * z3) * U[a + 2, a + 2]
+        z1 = (z1 - U[a + 1, a + 3] * z3 - U[a + 1, a + 2] * z2) * U[a + 1, a + 1]
+        z0 = (z0 - U[a, a + 3] * z3 - U[a, a + 2] * z2 - U[a, a + 1] * z1) * U[a, a]
+        z[a], z[a + 1], z[a + 2], z[a + 3] = z0, z1, z2, z3

@@ -63,42 +63,31 @@ def solve_path(
     tol, max_iter = checks.number("tol", tol, zero=True), checks.count("max_iter", max_iter)
     threads = min(thread_count(threads), 1 + (problem.size // THREADED_SIZE) ** 2)
 
-    falling, places = np.unique(-lams, return_inverse=True)
+    falling = sorted(set(lams.tolist()), reverse=True)
     with serial_blas():
-        solutions = _falling_path(problem, -falling, tol, max_iter, threads)
-    for lam, solution in zip(-falling, solutions, strict=True):
+        solutions = dict(
+            zip(falling, _falling_path(problem, np.array(falling), tol, max_iter, threads), strict=True)
+        )
+    for lam, solution in solutions.items():
         if solution.gap > tol and solution.gap > problem.floor:
             raise NotCertifiedError(
                 f"could not certify lam = {lam:.6g}: the gap reached is {solution.gap:.3g}, above tol;"
                 " raise tol or max_iter, or put the series on one scale",
                 solution,
             )
-    return [solutions[place] for place in places]
+    return [solutions[lam] for lam in lams.tolist()]
 
 
 def _falling_path(problem: Problem, lams: Array, tol: float, max_iter: int, threads: int) -> list[Solution]:
-    lam_max = problem.lam_max
-    above, positive = int(np.sum((lams >= lam_max) & (lams > 0))), int(np.sum(lams > 0))
-    inside = lams[above:positive]
-    top = np.zeros_like(problem.cross) if problem.free_step is None else _refined(problem, problem.free_step)
-    solutions = assess(problem, lams[:above], np.repeat(top[None], above, axis=0)) if above else []
-
+    positive = lams[lams > 0]
     if problem.penalty == "lasso" and not problem.loss.coupled:
-        solutions += _separate_rows(problem, inside, tol, max_iter, threads)
+        solutions = _separate_rows(problem, positive, max_iter, threads)
     else:  # each thread follows its own interleaved share of the path
-        shares = max(min(threads, len(inside) // 3), 1)
-        paths = list(
-            ordered_map(
-                lambda first: Follower(problem, tol, max_iter, threads // shares).path(
-                    inside[first::shares], top
-                ),
-                range(shares),
-                shares,
-            )
-        )
-        solutions += [paths[n % shares][n // shares] for n in range(len(inside))]
-
-    if positive < len(lams):
+        shares = max(min(threads, len(positive) // 3), 1)
+        followers = [Follower(problem, tol, max_iter, threads // shares) for _ in range(shares)]
+        paths = list(ordered_map(lambda n: followers[n].path(positive[n::shares]), range(shares), shares))
+        solutions = [paths[n % shares][n // shares] for n in range(len(positive))]
+    if len(positive) < len(lams):
         solutions += assess(problem, np.zeros(1), _refined(problem, problem.unpenalised_step)[None])
     return solutions
 
@@ -109,10 +98,14 @@ def _refined(problem: Problem, step: Step) -> Array:
     return coef + step(problem.loss.gradient(coef))
 
 
-def _separate_rows(problem: Problem, lams: Array, tol: float, max_iter: int, threads: int) -> list[Solution]:
-    scale = problem.loss.row_scale[:, None]
-    weights = (np.ones_like(problem.cross) if problem.weights is None else problem.weights) / scale
-    coefs = solve_rows(problem.gram, problem.cross / scale, weights, lams, threads=threads, rounds=max_iter)
+def _separate_rows(problem: Problem, lams: Array, max_iter: int, threads: int) -> list[Solution]:
+    cross, weights = (
+        problem.cross,
+        np.ones_like(problem.cross) if problem.weights is None else problem.weights,
+    )
+    if problem.precision is not None:
+        cross, weights = cross / problem.loss.row_scale[:, None], weights / problem.loss.row_scale[:, None]
+    coefs = solve_rows(problem.gram, cross, weights, lams, threads=threads, rounds=max_iter)
     batch = max(2**15 // problem.gram.size, 1)  # as many as fit in cache
     batches = ordered_map(
         lambda n: assess(problem, lams[n : n + batch], coefs[n : n + batch]),
@@ -132,14 +125,18 @@ class Follower:
         self._coupled: Coupled | None = None
         self._splitting: Splitting | None = None
 
-    def path(self, lams: Array, top: Array) -> list[Solution]:
+    def path(self, lams: Array) -> list[Solution]:
         """Solve at each lam, starting on the line through the last two solutions."""
-        solutions, last_lam, last, slope = [], self.problem.lam_max, top, np.zeros_like(top)
-        for lam in lams.tolist():
+        problem, slope = self.problem, np.zeros_like(self.problem.cross)
+        last_lam, last = (
+            problem.lam_max,
+            slope if problem.free_step is None else _refined(problem, problem.free_step),
+        )
+        solutions = [self._assess(lam, last.copy()) for lam in lams[lams >= last_lam]]
+        for lam in lams[len(solutions) :].tolist():
             solutions.append(self._solve(lam, last + slope * (lam - last_lam)))
-            coef = solutions[-1].coef
-            slope = (coef - last) / min(lam - last_lam, -1e-3 * lam)
-            last_lam, last = lam, coef
+            slope = (solutions[-1].coef - last) / min(lam - last_lam, -1e-3 * lam)
+            last_lam, last = lam, solutions[-1].coef
         return solutions
 
     def _solve(self, lam: float, start: Array) -> Solution:
