@@ -14,7 +14,7 @@ from cvxou.problem import Problem
 from cvxou.runtime import ordered_map, serial_blas, thread_count
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
-from cvxou.solvers.polish import polish
+from cvxou.solvers.exact import finish
 from cvxou.solvers.splitting import Splitting
 
 Steps = Iterator[tuple[Array, float]]
@@ -142,16 +142,18 @@ class Follower:
     def _solve(self, lam: float, start: Array) -> Solution:
         """Iterate until the gap is under tol, or under the floor and has stopped falling."""
         problem, best, checkpoint, last_gap = self.problem, None, 64, np.inf
+        finished: Solution | None = None
         for used, (coef, residual) in enumerate(self._steps(lam, start), 1):
             overdue = used in (checkpoint, self.max_iter)
             if residual * self.gap_per_residual > 0.8 * self.tol and not overdue:
                 continue
             found = [self._assess(lam, coef)]
             self.gap_per_residual = found[0].gap / residual if residual and found[0].gap < np.inf else 0.0
-            if overdue and np.count_nonzero(coef) ** 3 < 10 * used * (problem.size + 30) ** 3:
-                found.append(
-                    self._assess(lam, polish(problem, lam, coef))
-                )  # it costs no more than the steps did
+            if overdue and self._splitting is not None:
+                # Carry on from the last finish, unless splitting has got further since.
+                origin = finished if finished and finished.objective < found[0].objective else found[0]
+                finished = self._assess(lam, finish(problem, lam, origin.coef, used // 3))
+                found.append(finished)
             best = min(found if best is None else [best, *found], key=lambda solution: solution.gap)
             if best.gap <= self.tol or used == self.max_iter:
                 break
