@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxou.checks import Array
-from cvxou.estimation.noise import noise_cov
+from cvxou.estimation.noise import is_correlated, noise_cov
 from cvxou.estimation.shrinkage import adaptive_weights, diagonal_target, first_weights
 from cvxou.estimation.standard import MAX_VARIANCE, ONE, Standard, standardise
 from cvxou.estimation.sums import Regression
@@ -95,7 +95,9 @@ class Estimator:
 def prepare(regression: Regression, recipe: Recipe, near: Estimator | None = None) -> Estimator:
     """Learn the noise and the weights. With those of a `near` regression, one round of learning is enough."""
     noise = noise_cov(regression, recipe.unsteadiness) if recipe.noise_cov is None else recipe.noise_cov
-    standard = standardise(regression, noise if recipe.correlated else np.diag(noise.diagonal()))
+    standard = standardise(
+        regression, noise if recipe.correlated and is_correlated(noise) else np.diag(noise.diagonal())
+    )
     if recipe.penalty != "adaptive":
         return Estimator(recipe, noise, standard, recipe.pattern, np.zeros_like(noise))
     weights = first_weights(standard, recipe.pattern) if near is None else near.weights

@@ -36,6 +36,12 @@ def noise_cov(regression: Regression, unsteadiness: float) -> Array:
     return covariance
 
 
+def is_correlated(noise_cov: Array) -> bool:
+    """Whether the others' noise explains enough of some series' for a fit to gain by it: about 3%."""
+    scale = unit_scale(noise_cov)
+    return bool(np.sum((noise_cov * scale * scale[:, None]) ** 2, axis=1).max() > 1.03)
+
+
 def unsteadiness(blocks: list[Sums]) -> float:
     """How much more the increments' correlations vary between blocks than Gaussian sampling explains."""
     size = len(blocks[0].replaced)

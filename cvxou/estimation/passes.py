@@ -7,13 +7,13 @@ import numpy as np
 
 from cvxou.checks import Array, Index
 from cvxou.data import Panel
-from cvxou.estimation.noise import noise_cov, rough_rate, unsteadiness
+from cvxou.estimation.noise import is_correlated, noise_cov, rough_rate, unsteadiness
 from cvxou.estimation.records import Jumps
 from cvxou.estimation.steps import CUT, Pilot
 from cvxou.estimation.sums import Regression, Sums, total
 from cvxou.estimation.tally import Blocks, Plan, clean_tally, path_totals, raw_tally
 from cvxou.estimation.transition import StepLengths, step_lengths
-from cvxou.linalg import factor, is_diagonal
+from cvxou.linalg import factor
 
 BLOCKS = 5
 MAX_FILTER_PASSES = 5
@@ -50,7 +50,7 @@ def gather(panel: Panel, mean: bool | str, jumps: bool, continuous: Array | None
     scale = _spreads(list(raw.blocks.values()), panel.names)
 
     def scaled(blocks: Blocks) -> list[Sums]:
-        return [blocks[number].scaled(scale) for number in sorted(blocks)]
+        return [blocks[number].rescale(scale) for number in sorted(blocks)]
 
     def rough_model(blocks: list[Sums]) -> tuple[Regression, Array]:
         regression = total(blocks).regression(bool(mean))
@@ -116,7 +116,7 @@ def _pilot(regression: Regression, noise: Array, scale: Array, cut: float) -> tu
         return np.vstack([matrix / scale[:, None], offset - regression.centre @ matrix])
 
     slope = on_design(-rough_rate(regression).T, regression.velocity) * scale
-    precision = None if is_diagonal(noise) else factor(noise).inverse() / scale / scale[:, None]
+    precision = factor(noise).inverse() / scale / scale[:, None] if is_correlated(noise) else None
     return Pilot(slope, precision, cut), on_design(regression.gram_factor.inverse(), 0.0)
 
 
@@ -125,5 +125,5 @@ def _settled(old: Regression, old_noise: Array, new: Regression, noise: Array) -
     change = rough_rate(new) - rough_rate(old)
     shift = new.velocity - old.velocity + rough_rate(old) @ (new.centre - old.centre)
     error = (np.sum(change @ new.gram * change, axis=1) + new.time * shift**2) / new.steps
-    stale_precision = not is_diagonal(noise) and (old_noise.diagonal() > 1.1 * noise.diagonal()).any()
+    stale_precision = is_correlated(noise) and (old_noise.diagonal() > 1.1 * noise.diagonal()).any()
     return bool((error < 0.03 * noise.diagonal()).all()) and not stale_precision

@@ -4,6 +4,8 @@ An entry with unpenalised estimate m and variance v lands at mu under an l1 weig
 weighted Lasso can reproduce each entry's posterior mean, and the problem stays convex and certifiable.
 """
 
+from statistics import NormalDist
+
 import numpy as np
 
 from cvxou.checks import Array
@@ -14,9 +16,10 @@ LIKELY = 0.37
 
 
 def first_weights(standard: Standard, pattern: Array) -> Array:
-    """One standard error for each entry that `pattern` penalises: a generous first stage."""
+    """A generous first stage: one standard error, or as many as let about eight null entries into a row."""
+    errors = max(NormalDist().inv_cdf(1 - min(4 / len(pattern), 0.5)), 1.0)
     _, variances = standard.isolate(np.zeros_like(pattern), pattern == 0)
-    return pattern / np.sqrt(np.minimum(variances, MAX_VARIANCE))
+    return pattern * errors / np.sqrt(np.minimum(variances, MAX_VARIANCE))
 
 
 def adaptive_weights(standard: Standard, pattern: Array, coef: Array) -> Array:

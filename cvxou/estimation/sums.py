@@ -65,10 +65,11 @@ class Sums:
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(self.moments + other.moments, self.steps + other.steps, self.replaced + other.replaced)
 
-    def scaled(self, scale: Array) -> "Sums":
-        """The sums of the series divided by `scale`."""
+    def rescale(self, scale: Array) -> "Sums":
+        """Become the sums of the series divided by `scale`; in place, because they can be large."""
         factors = 1 / np.concatenate([scale, [1.0], scale])
-        return replace(self, moments=self.moments * factors * factors[:, None])
+        np.multiply(self.moments, np.outer(factors, factors), out=self.moments)
+        return self
 
     def regression(self, mean: bool) -> Regression:
         """About the averages of x and dx / h if there is a mean, and about zero if not."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -55,14 +57,15 @@ class Trial:
 
 @dataclass(frozen=True)
 class Judge:
+    whole: Estimator
+    """On all the data. Its noise is the unit of every fold's loss."""
     folds: list[Fold]
-    noise_cov: Array
     threads: int
 
     def trials(self, lams: Array) -> list[Trial]:
         def run(fold: Fold) -> tuple[Array, Array]:
             rates = fold.rates(fold.estimator.path(lams))
-            return rates, fold.clean.squared_errors(rates) @ (0.5 / self.noise_cov.diagonal())
+            return rates, fold.clean.squared_errors(rates) @ (0.5 / self.whole.noise_cov.diagonal())
 
         rates, losses = zip(*ordered_map(run, self.folds, self.threads), strict=True)
         return list(map(Trial, zip(*rates, strict=True), np.transpose(losses)))
@@ -71,8 +74,8 @@ class Judge:
         """By how many standard errors one trial beats another, if the noise is as the model says."""
         variance = 1e-300
         for fold, one, other in zip(self.folds, winner.rates, loser.rates, strict=True):
-            change = (one - other) / self.noise_cov.diagonal()[:, None]
-            variance += abs(np.vdot(times(change.T, self.noise_cov).T, times(change, fold.clean.gram)))
+            change = (one - other) / self.whole.noise_cov.diagonal()[:, None]
+            variance += abs(np.vdot(times(change.T, self.whole.noise_cov).T, times(change, fold.clean.gram)))
         return float(np.sum(loser.losses - winner.losses) / np.sqrt(variance))
 
     def skill(self, rate: Callable[[Fold], Array]) -> float:
@@ -85,43 +88,46 @@ def tune(
     evidence: Evidence, recipe: Recipe, lam: float | None, threads: int
 ) -> tuple[Estimator, float, Validation | None]:
     """The estimator on all the data; `lam`, or the best one if it is None; and what held-out blocks say."""
-    blocks, euler, whole = evidence.clean, evidence.whole, prepare(evidence.whole, recipe)
+    blocks, euler = evidence.clean, evidence.whole
     threads = threads if len(euler.gram) >= THREADED_SIZE else 1
     if len(blocks) < 4 or min(block.steps for block in blocks) < MIN_BLOCK_STEPS:
-        return whole, _untuned(recipe) if lam is None else lam, None
+        return prepare(euler, recipe), _untuned(recipe) if lam is None else lam, None
 
-    def judge_of(recipe: Recipe) -> Judge:
-        numbers = range(0 if evidence.separate else FIRST_HELD_OUT, len(blocks))
-        folds = ordered_map(lambda number: _fold(evidence, recipe, number), numbers, threads)
-        return Judge(list(folds), whole.noise_cov, threads)
-
-    judge = judge_of(recipe)
-    if whole.standard.loss.coupled and recipe.noise_cov is None and recipe.penalty != "none":
+    judge = _judge(evidence, recipe, threads)
+    if judge.whole.standard.loss.coupled and recipe.noise_cov is None and recipe.penalty != "none":
         # The correlations must prove their worth on short data, and on long data must do no clear harm.
-        needed = 1 if euler.steps < 100 * len(euler.gram) else -1
         adaptive, apart = replace(recipe, penalty="adaptive"), replace(recipe, correlated=False)
-        with_them = judge if recipe.penalty == "adaptive" else judge_of(adaptive)
-        without = judge_of(replace(apart, penalty="adaptive"))
+        with_them = judge if recipe.penalty == "adaptive" else _judge(evidence, adaptive, threads)
+        without = _judge(evidence, replace(adaptive, correlated=False), threads)
+        needed = 1 if euler.steps < 100 * len(euler.gram) else -1
         if judge.lead(with_them.trials(ONE)[0], without.trials(ONE)[0]) < needed:
-            judge, whole = without if recipe.penalty == "adaptive" else judge_of(apart), prepare(euler, apart)
+            judge = without if recipe.penalty == "adaptive" else _judge(evidence, apart, threads)
+        del with_them, without
 
-    lams, trials = _search(judge, whole) if lam is None else (np.empty(0), [])
+    lams, trials = _search(judge) if lam is None else (np.empty(0), [])
     chosen = float(lams[_choose(judge, lams, trials, recipe)]) if lam is None else lam
     losses = np.reshape([trial.losses - trials[0].losses for trial in trials], (len(lams), len(judge.folds)))
     validation = Validation(
         lams,
         losses.sum(axis=1),
         _stderr(losses),
-        *_strongest_path(whole, lams, evidence.scale),
+        *_strongest_path(judge.whole, lams, evidence.scale),
         judge.skill(lambda fold: fold.rates(fold.estimator.settle(chosen)[0])),
         judge.skill(lambda fold: fold.diagonal),
     )
-    return whole, chosen, validation
+    return judge.whole, chosen, validation
 
 
-def _search(judge: Judge, whole: Estimator) -> tuple[Array, list[Trial]]:
+def _judge(evidence: Evidence, recipe: Recipe, threads: int) -> Judge:
+    numbers = range(0 if evidence.separate else FIRST_HELD_OUT, len(evidence.clean))
+    jobs: list[Callable[[], Any]] = [partial(_fold, evidence, recipe, number) for number in numbers]
+    whole, *folds = ordered_map(lambda job: job(), [partial(prepare, evidence.whole, recipe), *jobs], threads)
+    return Judge(whole, folds, threads)
+
+
+def _search(judge: Judge) -> tuple[Array, list[Trial]]:
     """From a lam that leaves no edges, go down the grid until the loss has clearly turned."""
-    top = max(estimator.ceiling() for estimator in [whole, *(fold.estimator for fold in judge.folds)])
+    top = max(estimator.ceiling() for estimator in [judge.whole, *(fold.estimator for fold in judge.folds)])
     lams = np.append(max(top, 2.0), GRID[max(top, 2.0) > GRID])
     trials = judge.trials(lams[lams > 0.6])
     while len(trials) < len(lams):
