@@ -15,12 +15,14 @@ from cvxou.estimation.knowledge import Entries
 from cvxou.estimation.model import model
 from cvxou.estimation.noise import unsteadiness
 from cvxou.estimation.passes import Evidence, gather
-from cvxou.estimation.tuning import tune
+from cvxou.estimation.tuning import tune, validation
 from cvxou.estimation.uncertainty import reverting, uncertainty, unsupported
 from cvxou.results import Fit
-from cvxou.runtime import serial_blas, thread_count
+from cvxou.runtime import serial_blas, thread_count, together
 
 PENALTIES = ("adaptive", "lasso", "slope", "none")
+THREADED_SIZE = 60
+"""Below this many series, only the passes over the data gain from threads."""
 
 
 def fit(
@@ -87,19 +89,29 @@ def fit(
             coarse=evidence.whole.own_rates.mean() * panel.dt > COARSE,
             noise_cov=None if known_noise is None else known_noise / np.outer(scale, scale),
         )
-        estimator, lam, validation = tune(evidence, recipe, 0.0 if penalty == "none" else lam, threads)
-        final = finish(evidence.whole, estimator, lam, evidence.steps, threads)
-
+        threads = threads if len(scale) >= THREADED_SIZE else 1
+        tuning = tune(evidence, recipe, 0.0 if penalty == "none" else lam, threads)
+        final, skills = together(
+            threads,
+            lambda: finish(evidence.whole, tuning.estimator, tuning.lam, evidence.steps, threads),
+            tuning.skills,
+        )
         reason = unsupported(final.regression, means)
+        fitted, errors, record = together(
+            threads,
+            lambda: model(evidence, final, panel.dt, mean, shrink=tuning.lam > 0),
+            lambda: None if reason else uncertainty(final.regression, evidence, means),
+            lambda: validation(tuning, skills, final.estimator, scale),
+        )
         return Fit(
             names=panel.names,
-            model=model(evidence, final, panel.dt, mean),
+            model=fitted,
             penalty=penalty,
-            lam=lam,
+            lam=tuning.lam,
             gap=final.solution.gap,
             problem=final.problem,
-            uncertainty=None if reason else uncertainty(final.regression, evidence, means),
-            validation=validation,
+            uncertainty=errors,
+            validation=record,
             jumps=evidence.jumps,
             jump_times=tuple(panel.labels(evidence.jumps.rows)),
             reverting=reverts,
@@ -118,7 +130,7 @@ def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -
     still = [name for name, flat in zip(panel.names, (moves == 0).any(axis=0), strict=True) if flat]
     if still and evidence.raw[0].steps > 5:
         notes.append(
-            f"Little can be learned of series that are constant for a fifth of the data: {listing(still)}."
+            f"Little can be learned of series with no moves in a fifth of the data: {listing(still)}."
         )
     if reason is not None:
         notes.append(f"There are no standard errors, because {reason}.")

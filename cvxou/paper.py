@@ -183,7 +183,9 @@ class _Path:
             increments = np.diff(x, axis=0)
         else:
             increments = checks.array("continuous", continuous, (steps, d))
-        return cls(x[:-1], increments, checks.number("dt", dt), _diffusion(sigma, d))
+        return cls(
+            x[:-1], increments, checks.number("dt", dt), checks.sigma_matrix(sigma, d, invertible=True)
+        )
 
     def part(self, steps: slice) -> "_Path":
         return replace(self, states=self.states[steps], increments=self.increments[steps])
@@ -206,18 +208,6 @@ class _Path:
             return [in_drift(solution) for solution in solve_path(self.problem(penalty, penalise), lams, TOL)]
         except NotCertifiedError as error:
             raise NotCertifiedError(str(error), in_drift(error.solution)) from None
-
-
-def _diffusion(sigma: ArrayLike | None, d: int) -> Array:
-    if sigma is None:
-        return np.eye(d)
-    if np.ndim(sigma) < 2:
-        sigma = np.eye(d) * checks.array("sigma", sigma, (d,) * np.ndim(sigma))
-    sigma = checks.square("sigma", sigma, d)
-    largest = np.abs(sigma).max(axis=1, keepdims=True)
-    if largest.min() == 0 or np.linalg.cond(sigma / largest) * d * checks.EPS > 1:
-        raise ValueError("sigma must be invertible, but is singular")
-    return sigma
 
 
 def _dantzig_row(gram: Array, cross: Array, lam: float) -> tuple[Array, float]:

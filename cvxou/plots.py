@@ -138,12 +138,10 @@ def penalty_path(fit: Fit, *, ax: Any = None) -> Any:
         found.lams, found.loss - found.loss_stderr, found.loss + found.loss_stderr, color=FAINT, alpha=0.3
     )
     bottom.plot(found.lams, found.loss, ".-", color=INK)
-    # The first lam stands for the diagonal-only model, and may lie far beyond the others.
-    limits = found.lams[-1] / 1.5, found.lams[:2].min() * 2
     for axis in axes:
         axis.axhline(0, color=FAINT, linewidth=0.8)
         axis.axvline(fit.lam, color=INK, linestyle="--", linewidth=1)
-        axis.set(xscale="log", xlim=limits)
+        axis.set(xscale="log")
     top.set(
         title=f"Penalty path; chosen lam = {fit.lam:.3g}",
         ylabel="drift, standardised",

@@ -63,6 +63,11 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threa
         pool.shutdown(cancel_futures=True)
 
 
+def together(threads: int, *jobs: Callable[[], Any]) -> list[Any]:
+    """The results of unlike jobs, run side by side."""
+    return list(ordered_map(lambda job: job(), jobs, threads))
+
+
 @cache
 def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)

@@ -92,8 +92,10 @@ class Estimator:
         return drift + shift, shift
 
 
-def prepare(regression: Regression, recipe: Recipe, near: Estimator | None = None) -> Estimator:
-    """Learn the noise and the weights. With those of a `near` regression, one round of learning is enough."""
+def prepare(
+    regression: Regression, recipe: Recipe, near: Estimator | None = None, rounds: int = 1
+) -> Estimator:
+    """Learn the noise and the weights. Those of a `near` regression are only refined, for so many rounds."""
     noise = noise_cov(regression, recipe.unsteadiness) if recipe.noise_cov is None else recipe.noise_cov
     standard = standardise(
         regression, noise if recipe.correlated and is_correlated(noise) else np.diag(noise.diagonal())
@@ -102,7 +104,7 @@ def prepare(regression: Regression, recipe: Recipe, near: Estimator | None = Non
         return Estimator(recipe, noise, standard, recipe.pattern, np.zeros_like(noise))
     weights = first_weights(standard, recipe.pattern) if near is None else near.weights
     coef = standard.sketch("lasso", weights, ONE, np.zeros_like(noise) if near is None else near.start)[0]
-    for _ in range(ROUNDS + standard.loss.coupled if near is None else 1):
+    for _ in range(ROUNDS + standard.loss.coupled if near is None else rounds):
         weights = adaptive_weights(standard, recipe.pattern, coef)
         coef = standard.sketch("lasso", weights, ONE, coef)[0]
     return Estimator(recipe, noise, standard, weights, coef)

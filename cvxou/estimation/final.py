@@ -30,6 +30,7 @@ class Candidate:
 class Final:
     regression: Regression
     """The one that was solved: its rate is the drift."""
+    estimator: Estimator
     problem: Problem
     solution: Solution
     drift: Array
@@ -57,25 +58,39 @@ def finish(euler: Regression, estimator: Estimator, lam: float, steps: StepLengt
         noise = transition.continuous_noise(noise)
     note = note and f"{note}: the transition is I - drift dt."
     return Final(
-        chosen.regression, problem, solution, solution.coef / standard.units, noise, transition, note
+        chosen.regression,
+        chosen.estimator,
+        problem,
+        solution,
+        solution.coef / standard.units,
+        noise,
+        transition,
+        note,
     )
 
 
 def _correct(plain: Candidate, lam: float, steps: StepLengths) -> tuple[Candidate, Transition] | None:
     """Linearise the exact transition at the estimate and refit, until the two agree."""
-    euler, deviations = plain.regression, np.sqrt(plain.estimator.noise_cov.diagonal())[:, None]
+    euler, recipe = plain.regression, plain.estimator.recipe
     latest, around = plain, transition_at(plain.drift, steps)
+    if around is None:
+        return None
+
+    def size(change: Array) -> float:
+        """In squared standard errors, for the row that changes most."""
+        return float(np.max(np.vecdot(change @ euler.gram, change) / plain.estimator.noise_cov.diagonal()))
+
+    # The weights that were validated stand, unless the correction is large enough to make or unmake an edge.
+    relearn = size(around.rate - plain.drift) > 1 and bool(plain.drift[recipe.pattern == 1].any())
     for _ in range(MAX_CORRECTIONS):
-        if around is None:
-            break
         regression = around.linearise(euler)
-        estimator = prepare(regression, plain.estimator.recipe, latest.estimator)
+        estimator = prepare(regression, recipe, latest.estimator, rounds=int(relearn))
         latest = Candidate(regression, estimator, *estimator.settle(lam))
         expected, around = around.expected_rate(latest.drift), transition_at(latest.drift, steps)
-        if around is not None:
-            error = (around.rate - expected) / deviations
-            if np.vecdot(error @ euler.gram, error).max() < 0.1:  # squared standard errors, in the worst row
-                return latest, around
+        if around is None:
+            break
+        if size(around.rate - expected) < 0.1:
+            return latest, around
     return None
 
 

@@ -9,16 +9,20 @@ from cvxou.estimation.records import Model
 from cvxou.estimation.sums import total
 
 
-def model(evidence: Evidence, final: Final, dt: float, mean: bool | str) -> Model:
+def model(evidence: Evidence, final: Final, dt: float, mean: bool | str, shrink: bool) -> Model:
     """The centre, velocity and shocks come from the raw steps, jumps and all."""
     raw, scale, transition = total(evidence.raw).regression(bool(mean)), evidence.scale, final.transition
     rate = final.drift if transition is None else transition.rate
-    velocity = raw.velocity if transition is None else np.linalg.solve(transition.average, raw.velocity)
+    velocity = raw.trend if shrink else raw.velocity
+    if transition is not None:
+        velocity = np.linalg.solve(transition.average, velocity)
     starts, roots, moves = np.split(evidence.sample, [len(scale), len(scale) + 1], axis=1)
     shocks = moves - roots * raw.velocity + (starts - roots * raw.centre) @ rate.T
     shock_cov = raw.residual_square(rate) / raw.steps
-    # With nearly as many entries as steps, the residuals understate the errors ahead.
-    shock_cov += np.diag(np.maximum(noise_cov(raw, 1.0).diagonal() - shock_cov.diagonal(), 0))
+    if raw.steps < 20 * len(
+        scale
+    ):  # with so many entries for each step, residuals understate the errors ahead
+        shock_cov += np.diag(np.maximum(noise_cov(raw, 1.0).diagonal() - shock_cov.diagonal(), 0))
     centres, covariance = evidence.origins + raw.centre * scale, np.outer(scale, scale)
     return Model(
         drift=final.drift * scale[:, None] / scale + 0.0,

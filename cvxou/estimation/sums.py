@@ -41,6 +41,14 @@ class Regression:
         spread = self.gram.diagonal()
         return np.divide(-self.cross.diagonal(), spread, out=np.zeros_like(spread), where=spread > 0)
 
+    @property
+    def trend(self) -> Array:
+        """The velocity, shrunk, and zero if within its error. Noise in it would send the mean far away."""
+        squares, noise = self.velocity**2 * self.time, 2 * self.square.diagonal() / self.steps
+        return self.velocity * np.divide(
+            squares - noise, squares, out=np.zeros_like(noise), where=squares > noise
+        )
+
     def residual_square(self, rate: Array) -> Array:
         half = rate @ (self.cross + rate @ self.gram / 2).T
         return self.square + half + half.T

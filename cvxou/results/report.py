@@ -118,7 +118,8 @@ def _stability(fit: Fit) -> Section:
     if flagged := [name for name, reverts in zip(fit.names, fit.reverting, strict=True) if not reverts]:
         sentences.append(f"No evidence of mean reversion in {listing(flagged, SHOWN)}.")
     table = series_columns(fit)
-    table["mean"] = np.where(fit.stable & fit.reverting, table["mean"].astype(object), "unknown")
+    settled = fit.stable or not fit.model.velocity.any()
+    table["mean"] = np.where(settled & fit.reverting, table["mean"].astype(object), "unknown")
     return Section("Series", sentences, table)
 
 

@@ -63,7 +63,7 @@ def _rows(
                 y[a] = -gradient[active[a]] - lam * w[active[a]] * s[a]
             _forward(U, y, k)
             for turn in range(min(rounds, 20 * d + 20)):
-                # The first turn's gradient is from the last lam, so it only suggests entries; `_enter` checks them.
+                # On the first turn the gradient is the last lam's: it suggests entries, and `_enter` checks.
                 count = _violators(gradient, c, w, lam, spread, active, x, k, excess, waiting)
                 before, k = k, _enter(G, U, active, x, s, y, k, gradient, w, lam, excess, waiting, count, u)
                 if k == before and (turn > 0 or k == 0):

@@ -110,7 +110,7 @@ def _separate_rows(problem: Problem, lams: Array, max_iter: int, threads: int) -
     batches = ordered_map(
         lambda n: assess(problem, lams[n : n + batch], coefs[n : n + batch]),
         range(0, len(lams), batch),
-        threads,
+        threads if problem.size >= 3 * THREADED_SIZE else 1,  # smaller certificates mostly hold the GIL
     )
     return list(chain.from_iterable(batches))
 

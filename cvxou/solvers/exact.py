@@ -31,7 +31,7 @@ def _lasso(problem: Problem, lam: float, coef: Array) -> Array:
 
 
 def _slope(problem: Problem, lam: float, coef: Array, steps: int) -> Array:
-    """The penalty is linear while the signs, order and ties of the weighted sizes hold, so Newton's step is exact.
+    """While the signs, order and ties of the weighted sizes hold, F is quadratic and Newton's step exact.
 
     Two clusters merge when they meet on the way. At the minimum, clusters split where the gradient asks.
     """
@@ -90,7 +90,7 @@ def _newton(system: Array, pull: Array) -> Array:
 
 
 def _splits(pulls: Array, slopes: Array, ends: Index) -> list[int]:
-    """In each cluster, the end of the leading entries that pull hardest beyond what the penalty holds back."""
+    """In each cluster, the end of the leading entries whose pull most exceeds the penalty's."""
     splits, starts, stops = [], np.append(0, ends), np.append(ends - 1, len(pulls))
     for start, stop in zip(starts[stops > starts], stops[stops > starts], strict=True):
         excess = np.cumsum(pulls[start:stop] - (1 + 1e-13) * slopes[start:stop])

@@ -22,25 +22,26 @@ class SortedProx:
         assert problem.sequence is not None
         self.sequence = problem.sequence
         self.penalised, self.free = np.flatnonzero(problem.penalised), np.flatnonzero(problem.free)
+        self._keys, self._least = np.empty(len(self.penalised), np.int64), float(self.sequence[-1])
 
     def __call__(self, values: Array, step: float) -> Array:
         """The minimiser of 1/2 |C - values|^2 + step P(C)."""
-        flat, result = values.reshape(-1), np.zeros(values.size)
-        keys = np.empty(len(self.penalised), np.int64)
-        keys = keys[: _keys(flat, flat.view(np.int64), self.penalised, step * self.sequence[-1], keys)]
+        keys, result = self._keys, np.zeros(values.shape)
+        keys = keys[: _keys(values, self.penalised, step * self._least, keys)]
         keys.sort()
-        _pool(flat, keys, self.sequence, step, self.free, result)
-        return result.reshape(values.shape)
+        _pool(values, keys, self.sequence, step, self.free, result)
+        return result
 
 
 @kernel
-def _keys(values: Array, bits: Index, places: Index, least: float, keys: Index) -> int:
+def _keys(matrix: Array, places: Index, least: float, keys: Index) -> int:
     """Sort keys of the entries larger than `least`; the others must end at zero.
 
     A key is the bits of a size, negated to put the largest first, with the entry's place in the lowest bits.
     NumPy sorts plain integers several times faster than it finds an order.
     """
-    count, high = 0, (1 << 63) - (1 << INDEX_BITS)
+    values = matrix.ravel()
+    bits, count, high = values.view(np.int64), 0, (1 << 63) - (1 << INDEX_BITS)
     for place in places:
         keys[count] = place - (bits[place] & high)
         count += abs(values[place]) > least
@@ -48,9 +49,9 @@ def _keys(values: Array, bits: Index, places: Index, least: float, keys: Index) 
 
 
 @kernel
-def _pool(values: Array, keys: Index, sequence: Array, step: float, free: Index, out: Array) -> None:
+def _pool(matrix: Array, keys: Index, sequence: Array, step: float, free: Index, result: Array) -> None:
     """Subtract the sequence from the sorted sizes, and average adjacent ones until they never rise."""
-    count = len(keys)
+    values, out, count = matrix.ravel(), result.ravel(), len(keys)
     sizes, totals, ends = np.empty(count), np.empty(count + 1), np.empty(count + 1, np.intp)
     for n in range(count):  # the keys dropped the sizes' last bits, so finish the sort
         place = keys[n] & ((1 << INDEX_BITS) - 1)

@@ -4,8 +4,9 @@ The loss's step is diagonal in the eigenvectors of the gram and the precision. S
 depends on the angles between those and the solution's pattern, and hardly on the condition number.
 """
 
+import math
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -15,7 +16,10 @@ from cvxou.loss import Step
 from cvxou.problem import Problem
 from cvxou.solvers.prox import SortedProx, soft_threshold
 
-RELAXATION = 1.7
+RELAXATION = 1.65
+
+Iterates = Iterator[tuple[Array, Array, Array]]
+"""The penalty's proximal point, the scaled dual, and the way from there to the loss's proximal point."""
 
 
 class Splitting:
@@ -39,40 +43,40 @@ class Splitting:
             if not even:
                 self.uneven = np.where(problem.penalised, weights / typical, 1.0)
         self.scale = np.outer(rows, columns)
+        self.plain = bool((self.scale == 1).all())
 
         values, self.right = np.linalg.eigh(problem.gram * columns * columns[:, None])
         self.values, self.left = np.maximum(values, 0), None
         if problem.precision is not None:
             values, self.left = np.linalg.eigh(problem.precision * rows * rows[:, None])
             self.values = np.outer(values, self.values)
-        self.typical_value = self.stiffness = float(self.values.mean())
-        """The stiffness is ADMM's rho. What one solve learns about it carries over to the next."""
+        self._typical, self._level = float(self.values.mean()), 0
         self._last: tuple[float, Step] | None = None
 
     def steps(self, lam: float, start: Array) -> Iterator[tuple[Array, float]]:
         """Iterates, each with the distance between the two proximal points."""
         coef, dual = start / self.scale, -self.problem.loss.gradient(start) * self.scale
+        method, rho, plain = self._alternate if self.uneven is None else self._consensus, 0.0, self.plain
         for stage in count():
-            rho, loss_prox = self._loss_prox()
-            iterate = self._alternate if self.uneven is None else self._consensus
+            if rho != self.stiffness:
+                rho = self.stiffness
+                iterates = method(coef, dual / rho, lam / rho, self._loss_prox())
             # Stages lengthen, because ADMM converges only if the stiffness settles.
-            length = int(8 * 1.2**stage)
-            for turn, (new, scaled_dual, move) in enumerate(iterate(coef, dual / rho, lam / rho, loss_prox)):
-                yield new * self.scale, float(np.sqrt(np.vdot(move, move)))
+            for turn, (coef, scaled, move) in enumerate(islice(iterates, int(9 * 1.2**stage))):
+                yield coef if plain else coef * self.scale, _length(move)
                 if turn == 2:
-                    coef, dual = new, scaled_dual
-                elif turn == length:
-                    break
+                    first_coef, first_scaled = coef, scaled
             # Convergence is fastest when the primal and the scaled dual have equally far to go.
-            primal_move, dual_move = np.linalg.norm(new - coef), np.linalg.norm(scaled_dual - dual)
-            self.stiffness = (
-                rho * float(np.clip(dual_move / primal_move, 1 / 16, 16) if primal_move else 16) ** 0.5
-            )
-            coef, dual = new, rho * scaled_dual
+            ratio = (_length(scaled - first_scaled) + 1e-300) / (_length(coef - first_coef) + 1e-300)
+            change = round(math.log2(min(max(ratio, 1 / 16), 16)))
+            self._level, dual = min(max(self._level + change, -100), 20), rho * scaled
 
-    def _alternate(
-        self, coef: Array, dual: Array, step: float, loss_prox: Step
-    ) -> Iterator[tuple[Array, ...]]:
+    @property
+    def stiffness(self) -> float:
+        """ADMM's rho. What one solve learns about it carries over to the next."""
+        return self._typical * 2 ** (self._level / 2)
+
+    def _alternate(self, coef: Array, dual: Array, step: float, loss_prox: Step) -> Iterates:
         point = coef + dual
         while True:
             coef = self.prox(point, step)
@@ -82,9 +86,7 @@ class Splitting:
             yield coef, dual, move
             point += RELAXATION * move
 
-    def _consensus(
-        self, coef: Array, dual: Array, step: float, loss_prox: Step
-    ) -> Iterator[tuple[Array, ...]]:
+    def _consensus(self, coef: Array, dual: Array, step: float, loss_prox: Step) -> Iterates:
         """Unequal weights give the two steps different metrics, so each keeps a point of its own."""
         assert self.uneven is not None
         weights, metric = self.uneven, self.uneven**2
@@ -96,19 +98,22 @@ class Splitting:
             point += RELAXATION * (average - coef)
             twin += RELAXATION * (average - other)
 
-    def _loss_prox(self) -> tuple[float, Step]:
-        """The stiffness rounded to a grid, and the map from V to the minimiser of f + rho |X - V|^2 / 2."""
-        level = min(max(round(2 * np.log2(self.stiffness / self.typical_value)), -100), 20)
-        rho = self.typical_value * 2 ** (level / 2)
+    def _loss_prox(self) -> Step:
+        """The map from V to the minimiser of f + rho |X - V|^2 / 2."""
+        rho, left, right = self.stiffness, self.left, self.right
         if self._last is None or self._last[0] != rho:
             shift, shrink = self.problem.cross * self.scale / rho, rho / (self.values + rho)
-            left, right = self.left, self.right
             if left is None:
                 matrix = (right * shrink) @ right.T
-                self._last = rho, lambda target: (target - shift) @ matrix
+                self._last = rho, lambda target: (target - shift).dot(matrix)
             else:
                 self._last = (
                     rho,
                     lambda target: left @ (shrink * (left.T @ (target - shift) @ right)) @ right.T,
                 )
-        return self._last
+        return self._last[1]
+
+
+def _length(matrix: Array) -> float:
+    flat = matrix.ravel()
+    return math.sqrt(flat.dot(flat))

@@ -3,7 +3,7 @@ import pytest
 
 import cvxou
 from cvxou.data import read
-from cvxou.estimation import tuning
+from cvxou.estimation import folds as folding
 from cvxou.estimation.passes import gather
 from cvxou.estimation.sums import total
 from cvxou.estimation.transition import StepLengths, Transition
@@ -45,8 +45,8 @@ def test_linearised_regression_keeps_the_residuals(path, drift):
 
 
 def test_the_held_out_block_does_not_reach_its_fold(path, monkeypatch):
-    folds, make = [], tuning._fold
-    monkeypatch.setattr(tuning, "_fold", lambda *arguments: folds.append(make(*arguments)) or folds[-1])
+    folds, make = [], folding._fold
+    monkeypatch.setattr(folding, "_fold", lambda *arguments: folds.append(make(*arguments)) or folds[-1])
     changed = path.copy()
     changed[16_002:] = path[16_002:][::-1, ::-1]
     last = []
