@@ -32,7 +32,9 @@ def _mask(name: str, entries: Any, names: tuple[str, ...]) -> Mask:
             entries = entries.rename(index=str, columns=str).reindex(index=names, columns=names)
         return np.asarray(entries, dtype=bool)
     if cells.ndim != 2 or cells.shape[1] != 2 or isinstance(cells[0, 0], bool | np.bool_ | float):
-        raise ValueError(f"{name} must be a boolean mask of shape {mask.shape}, or (source, target) pairs")
+        raise ValueError(
+            f"{name} must be a boolean mask for the {len(names)} series fitted, or (source, target) pairs"
+        )
     for source, target in cells:
         mask[position(name, target, names), position(name, source, names)] = True
     return mask

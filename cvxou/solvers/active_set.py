@@ -46,14 +46,14 @@ def _rows(
 ) -> None:
     d = len(G)
     U, active, waiting = np.empty((d, d + 8)), np.empty(d, np.intp), np.empty(d, np.intp)
-    x, s, y, u = np.empty(d), np.empty(d), np.empty(d), np.empty(d)
+    x, s, y, u, z = np.empty(d), np.empty(d), np.empty(d), np.empty(d), np.empty(d)
     gradient, excess, spread = np.empty(d), np.empty(d), np.empty(d)
     for j in range(d):
         spread[j] = np.sqrt(G[j, j])
     for i in range(first, last):
         c, w, k = C[i], W[i], d - d  # a literal 0 would make numba compile each callee twice
         for j in range(d):
-            if start[i, j] != 0 and _border(G, U, active, k, j, u):
+            if start[i, j] != 0 and _border(G, U, active, k, j, u, z):
                 x[k], s[k] = start[i, j], np.sign(start[i, j]) * (w[j] > 0)
                 k += 1
         _gradient(G, c, active, x, k, gradient)
@@ -65,7 +65,10 @@ def _rows(
             for turn in range(min(rounds, 20 * d + 20)):
                 # On the first turn the gradient is the last lam's: it suggests entries, and `_enter` checks.
                 count = _violators(gradient, c, w, lam, spread, active, x, k, excess, waiting)
-                before, k = k, _enter(G, U, active, x, s, y, k, gradient, w, lam, excess, waiting, count, u)
+                before, k = (
+                    k,
+                    _enter(G, U, active, x, s, y, k, gradient, w, lam, excess, waiting, count, u, z),
+                )
                 if k == before and (turn > 0 or k == 0):
                     break
                 k = _newton(U, active, x, s, y, k, u)
@@ -138,6 +141,7 @@ def _enter(
     waiting: Index,
     count: int,
     u: Array,
+    z: Array,
 ) -> int:
     """Activate violators, worst first, until a few have been explained away by those before them.
 
@@ -153,12 +157,12 @@ def _enter(
         j = waiting[best]
         count -= 1
         waiting[best], excess[best] = waiting[count], excess[count]
-        independent = _border(G, U, active, k, j, u)
-        sign = -np.sign(gradient[j])
+        independent, sign = _border(G, U, active, k, j, u, z), -np.sign(gradient[j])
         pull = -gradient[j] - lam * w[j] * sign
         for a in range(k):
             pull -= u[a] * y[a]
-        if pull * sign > 0 and (independent or k == before):
+        wanted = pull * sign > 4 * EPS * abs(gradient[j])
+        if wanted and (independent or (k == before and _swap_pays(G, active, s, w, k, sign, z))):
             x[k], s[k], y[k] = 0.0, sign * (w[j] > 0), pull * U[k, k]
             k += 1
             if not independent:
@@ -169,16 +173,32 @@ def _enter(
 
 
 @kernel
-def _border(G: Array, U: Array, active: Index, k: int, j: int, u: Array) -> bool:
-    """Write column j as the next of U, leave a copy in `u`, and say whether it is independent."""
+def _swap_pays(G: Array, active: Index, s: Array, w: Array, k: int, sign: float, z: Array) -> bool:
+    """Whether dependent column k costs less penalty than the combination z that it can replace."""
+    j, saving = active[k], 0.0
+    for a in range(k):
+        if z[a] ** 2 * G[active[a], active[a]] > PIVOT * G[j, j]:
+            saving += sign * z[a] * s[a] * w[active[a]]
+    return saving > w[j] * (1 + 1e-12)
+
+
+@kernel
+def _border(G: Array, U: Array, active: Index, k: int, j: int, u: Array, z: Array) -> bool:
+    """Write column j as the next of U, leave a copy in `u`, and say whether it is independent.
+
+    If it is not, `z` is the combination of active columns that it equals.
+    """
     for a in range(k):
         u[a] = G[j, active[a]]
     _forward(U, u, k)
-    pivot = G[j, j]
+    pivot, least = G[j, j], PIVOT * G[j, j]
     for a in range(k):
         U[a, k] = u[a]
         pivot -= u[a] * u[a]
-    least = PIVOT * G[j, j]
+    if pivot < 1e-6 * G[j, j]:  # the pivot's rounding grows with the combination
+        _backward(U, u, k, z)
+        for a in range(k):
+            least += 8 * EPS * z[a] ** 2 * G[active[a], active[a]]
     active[k], U[k, k] = j, 1 / np.sqrt(max(pivot, least))
     return pivot > least
 

@@ -103,6 +103,13 @@ def test_nearly_equal_columns(path, difference, steps):
     )
 
 
+def test_a_series_that_is_another_one_step_late(path):
+    x = np.c_[path[1:], path[:-1, 0]]
+    fit = cvxou.fit(x, 0.02)
+    assert fit.predict(x)[:, 4] == pytest.approx(x[:, 0], abs=1e-3)
+    assert np.isfinite(fit.forecast(2).high.to_numpy()).all()
+
+
 def test_series_that_hardly_move(path):
     x = pd.DataFrame(path[:2000], columns=list("abcd"))
     x["late"] = np.r_[np.zeros(1300), path[5000:5700, 0] - path[5000, 0]]

@@ -53,6 +53,15 @@ def test_large_sparse_paths_agree_on_any_number_of_threads(penalty, coupled):
         assert two.coef == pytest.approx(one.coef, abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_more_free_entries_than_the_rank(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(8, 40)).cumsum(axis=0)
+    problem = Problem(x.T @ x, rng.normal(size=(40, 8)) @ x, weights=1.0 * (rng.random((40, 40)) < 0.8))
+    for solution in solve_path(problem, np.geomspace(10, 1e-4, 8)):
+        assert solution.gap <= 1e-8 and np.abs(solution.coef).max() < 1e5
+
+
 def test_a_diagonal_precision_rescales_the_rows():
     base, scale = regression(6, "lasso"), np.arange(1.0, 7)[:, None]
     scaled = Problem(base.gram, scale * base.cross, "lasso", np.diag(scale[:, 0]), scale * np.ones((6, 6)))
