@@ -106,6 +106,6 @@ def times(coefs: Array, matrix: Array, places: Index | None = None) -> Array:
     if places is not None:
         from scipy.sparse import csr_array
 
-        starts = np.searchsorted(places, np.arange(0, rows.size + 1, size))
-        rows = csr_array((rows.ravel()[places], places % size, starts), shape=rows.shape)
+        starts = places.searchsorted(np.arange(0, rows.size + 1, size))
+        rows = csr_array((rows.take(places), places % size, starts), shape=rows.shape)
     return (rows @ matrix).reshape(coefs.shape)

@@ -130,6 +130,7 @@ def timed(function: Callable[[], object]) -> float:
 
 def run(folder: Path, kind: str, rows: int, series: int) -> Measured:
     path = write(folder, kind, rows, series)
+    os.sync()  # so that writing the file does not slow down reading it
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         return fresh.submit(measure, kind, path).result()
 

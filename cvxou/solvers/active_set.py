@@ -3,16 +3,26 @@
 Each row minimises 1/2 x' G x + c' x + sum t_j |x_j|. With the signs s of the non-zero entries fixed this is a
 linear system, so the cost does not depend on the conditioning of G. The kernels share these names:
 
-    k       the number of active entries
-    active  their columns; x and s hold their values and signs in the same order, and s is 0 if free
-    U       the upper Cholesky factor of G[active, active], with the reciprocals of its diagonal
-    y       the solution of U' y = -(gradient + t s), so that the Newton step is U^-1 y
+    k      the number of active entries
+    order  the columns of G, active ones first; all that follows is in this order
+    T      rows c, w, x, s, the gradient, and sqrt(diagonal of G), where t = lam w, and s is 0 if free
+    U      the first k rows of G's upper Cholesky factor, with the reciprocals of its diagonal
+    y      the solution of U' y = -(c + t s) on the active entries
+
+The minimum for the present signs is then x = U^-1 y, and the gradient there is c + U' y. Loops use unsigned
+indices, because numba's check for negative ones stops them from vectorising.
 """
 
 import numpy as np
 
 from cvxou.checks import EPS, Array, Index
 from cvxou.runtime import kernel, ordered_map
+
+LINEAR, WEIGHT, VALUE, SIGN, GRADIENT, SPREAD = range(6)
+"""The rows of T."""
+
+OPTIMAL, PAUSED, SWAPPING = range(3)
+"""Why `_enter` stopped."""
 
 PIVOT = 1e-14
 """A column is dependent if the active ones leave less than this share of its variance."""
@@ -45,212 +55,197 @@ def _rows(
     G: Array, C: Array, W: Array, lams: Array, start: Array, out: Array, first: int, last: int, rounds: int
 ) -> None:
     d = len(G)
-    U, active, waiting = np.empty((d, d + 8)), np.empty(d, np.intp), np.empty(d, np.intp)
-    x, s, y, u, z = np.empty(d), np.empty(d), np.empty(d), np.empty(d), np.empty(d)
-    gradient, excess, spread = np.empty(d), np.empty(d), np.empty(d)
+    U, T, order = np.empty((d, d + 8)), np.empty((6, d)), np.empty(d, np.intp)
+    y, z, u, spread = np.empty(d), np.empty(d), np.empty(d), np.empty(d)
     for j in range(d):
         spread[j] = np.sqrt(G[j, j])
     for i in range(first, last):
-        c, w, k = C[i], W[i], d - d  # a literal 0 would make numba compile each callee twice
         for j in range(d):
-            if start[i, j] != 0 and _border(G, U, active, k, j, u, z):
-                x[k], s[k] = start[i, j], np.sign(start[i, j]) * (w[j] > 0)
+            order[j], T[LINEAR, j], T[WEIGHT, j], T[SPREAD, j] = j, C[i, j], W[i, j], spread[j]
+        k = d - d  # a literal 0 would make numba compile each callee twice
+        for j in range(d):
+            if start[i, j] != 0 and _pivot(G, U, T, order, k, j, u, z):
+                T[VALUE, k], T[SIGN, k] = start[i, j], np.sign(start[i, j]) * (W[i, j] > 0)
+                _extend(G, U, order, k, u)
                 k += 1
-        _gradient(G, c, active, x, k, gradient)
         for n in range(len(lams)):
-            lam = lams[n]
-            for a in range(k):
-                y[a] = -gradient[active[a]] - lam * w[active[a]] * s[a]
-            _forward(U, y, k)
             for turn in range(min(rounds, 20 * d + 20)):
-                # On the first turn the gradient is the last lam's: it suggests entries, and `_enter` checks.
-                count = _violators(gradient, c, w, lam, spread, active, x, k, excess, waiting)
-                before, k = (
-                    k,
-                    _enter(G, U, active, x, s, y, k, gradient, w, lam, excess, waiting, count, u, z),
-                )
-                if k == before and (turn > 0 or k == 0):
+                for a in range(k):
+                    y[a] = -T[LINEAR, a] - lams[n] * T[WEIGHT, a] * T[SIGN, a]
+                _forward(U, y, k)
+                grown, status = _enter(G, U, T, order, y, k, lams[n], turn, u, z)
+                k = _newton(U, T, order, y, grown, z)
+                if status == OPTIMAL and k == grown:
                     break
-                k = _newton(U, active, x, s, y, k, u)
-                _gradient(G, c, active, x, k, gradient)
+                if status == SWAPPING:  # factor afresh, to forget the made-up pivot
+                    for a in range(k):
+                        _pivot(G, U, T, order, a, a, u, z)
+                        _extend(G, U, order, a, u)
             for a in range(k):
-                out[n, i, active[a]] = x[a]
-
-
-@kernel
-def _gradient(G: Array, c: Array, active: Index, x: Array, k: int, out: Array) -> None:
-    for j in range(len(c)):
-        out[j] = c[j]
-    for a in range(0, k - 3, 4):  # four rows at a time, to load and store `out` less often
-        g0, g1, g2, g3 = G[active[a]], G[active[a + 1]], G[active[a + 2]], G[active[a + 3]]
-        x0, x1, x2, x3 = x[a], x[a + 1], x[a + 2], x[a + 3]
-        for j in range(len(c)):
-            out[j] += x0 * g0[j] + x1 * g1[j] + x2 * g2[j] + x3 * g3[j]
-    for a in range(k - k % 4, k):
-        g0, x0 = G[active[a]], x[a]
-        for j in range(len(c)):
-            out[j] += x0 * g0[j]
-
-
-@kernel
-def _violators(
-    gradient: Array,
-    c: Array,
-    w: Array,
-    lam: float,
-    spread: Array,
-    active: Index,
-    x: Array,
-    k: int,
-    excess: Array,
-    waiting: Index,
-) -> int:
-    """List in `waiting` the zero entries whose gradient passes its threshold by more than rounding."""
-    size = 0.0
-    for a in range(k):
-        size += abs(x[a]) * spread[active[a]]
-    count = 0
-    for j in range(len(c)):
-        excess[j] = abs(gradient[j]) - lam * w[j] - 4 * EPS * (abs(c[j]) + size * spread[j])
-        count += excess[j] > 0
-    for a in range(k):
-        count -= excess[active[a]] > 0
-        excess[active[a]] = 0.0
-    found, j = 0, 0
-    while found < count:
-        if excess[j] > 0:
-            waiting[found], excess[found] = j, excess[j] / spread[j]
-            found += 1
-        j += 1
-    return count
+                out[n, i, order[a]] = T[VALUE, a]
 
 
 @kernel
 def _enter(
-    G: Array,
-    U: Array,
-    active: Index,
-    x: Array,
-    s: Array,
-    y: Array,
-    k: int,
-    gradient: Array,
-    w: Array,
-    lam: float,
-    excess: Array,
-    waiting: Index,
-    count: int,
-    u: Array,
-    z: Array,
-) -> int:
-    """Activate violators, worst first, until a few have been explained away by those before them.
+    G: Array, U: Array, T: Array, order: Index, y: Array, k: int, lam: float, turn: int, u: Array, z: Array
+) -> tuple[int, int]:
+    """Activate the worst violator until none is left. Return the new k, and why it stopped.
 
-    A dependent column enters alone, with a tiny pivot. The Newton step is then a long move along the null
-    direction, which stops where another entry reaches zero: the two swap.
+    The gradient is that at the minimum for the signs so far, so an entry that others explain stays out.
+    After a few turns only one enters at a time, which rules out a cycle. A dependent column enters alone,
+    with a tiny pivot. The Newton step then runs along the null direction until another entry reaches zero.
     """
-    before, refused = k, 0
-    while count > 0 and refused < 3:
-        best = 0
-        for n in range(1, count):
-            if excess[n] > excess[best]:
-                best = n
-        j = waiting[best]
-        count -= 1
-        waiting[best], excess[best] = waiting[count], excess[count]
-        independent, sign = _border(G, U, active, k, j, u, z), -np.sign(gradient[j])
-        pull = -gradient[j] - lam * w[j] * sign
-        for a in range(k):
-            pull -= u[a] * y[a]
-        wanted = pull * sign > 4 * EPS * abs(gradient[j])
-        if wanted and (independent or (k == before and _swap_pays(G, active, s, w, k, sign, z))):
-            x[k], s[k], y[k] = 0.0, sign * (w[j] > 0), pull * U[k, k]
-            k += 1
-            if not independent:
-                break
-        else:
-            refused += 1
-    return k
-
-
-@kernel
-def _swap_pays(G: Array, active: Index, s: Array, w: Array, k: int, sign: float, z: Array) -> bool:
-    """Whether dependent column k costs less penalty than the combination z that it can replace."""
-    j, saving = active[k], 0.0
+    d, before, size = len(G), k, 0.0
+    gradient = T[GRADIENT]
+    for j in range(np.uint64(k), np.uint64(d)):
+        gradient[j] = T[LINEAR, j]
+    _add_rows(U, y, k, k, 1.0, gradient)
     for a in range(k):
-        if z[a] ** 2 * G[active[a], active[a]] > PIVOT * G[j, j]:
-            saving += sign * z[a] * s[a] * w[active[a]]
-    return saving > w[j] * (1 + 1e-12)
+        size += y[a] * y[a]
+    while True:
+        worst = _worst(T, k, lam, np.sqrt(size), z)
+        if worst < 0:
+            return k, OPTIMAL
+        if turn > 3 and k > before:
+            return k, PAUSED
+        independent = _pivot(G, U, T, order, k, worst, u, z)
+        sign = -np.sign(gradient[k])
+        if not independent:
+            if turn == 0 or k > before:
+                return k, PAUSED
+            if not _swap_pays(T, k, sign, z):
+                gradient[k] = 0.0
+                continue
+        _extend(G, U, order, k, u)
+        T[VALUE, k], T[SIGN, k] = 0.0, sign * (T[WEIGHT, k] > 0)
+        step = y[k] = -(gradient[k] + lam * T[WEIGHT, k] * sign) * U[k, k]
+        size += step * step
+        for j in range(np.uint64(k + 1), np.uint64(d)):
+            gradient[j] += step * U[k, j]
+        k += 1
+        if not independent:
+            return k, SWAPPING
 
 
 @kernel
-def _border(G: Array, U: Array, active: Index, k: int, j: int, u: Array, z: Array) -> bool:
-    """Write column j as the next of U, leave a copy in `u`, and say whether it is independent.
+def _worst(T: Array, k: int, lam: float, size: float, excess: Array) -> int:
+    """The inactive entry whose gradient passes its threshold by most, beyond rounding; or -1."""
+    count, most, bits = 0, np.int64(-1), excess.view(np.int64)
+    for j in range(np.uint64(k), np.uint64(len(excess))):
+        count += abs(T[GRADIENT, j]) > lam * T[WEIGHT, j]
+    if count == 0:
+        return -1
+    for j in range(np.uint64(k), np.uint64(len(excess))):
+        rounding = 4 * EPS * (abs(T[LINEAR, j]) + size * T[SPREAD, j])
+        excess[j] = abs(T[GRADIENT, j]) - lam * T[WEIGHT, j] - rounding
+    # Positive floats order as their bits do, and a maximum of integers vectorises. The last bits hold j.
+    for j in range(np.uint64(k), np.uint64(len(excess))):
+        most = max(most, (bits[j] & ~0xFFFF) + np.int64(j))
+    return int(most & 0xFFFF) if most > 0xFFFF else -1
+
+
+@kernel
+def _pivot(G: Array, U: Array, T: Array, order: Index, k: int, j: int, u: Array, z: Array) -> bool:
+    """Move column j to place k, leave its part of U in `u`, and say whether it is independent.
 
     If it is not, `z` is the combination of active columns that it equals.
     """
+    order[k], order[j] = order[j], order[k]
+    for n in range(len(T)):
+        T[n, k], T[n, j] = T[n, j], T[n, k]
+    pivot = G[order[k], order[k]]
+    least = PIVOT * pivot
     for a in range(k):
-        u[a] = G[j, active[a]]
-    _forward(U, u, k)
-    pivot, least = G[j, j], PIVOT * G[j, j]
-    for a in range(k):
+        u[a] = U[a, j]
+        U[a, j] = U[a, k]
         U[a, k] = u[a]
         pivot -= u[a] * u[a]
-    if pivot < 1e-6 * G[j, j]:  # the pivot's rounding grows with the combination
+    if pivot < 1e8 * least:  # the pivot's rounding grows with the combination
         _backward(U, u, k, z)
         for a in range(k):
-            least += 8 * EPS * z[a] ** 2 * G[active[a], active[a]]
-    active[k], U[k, k] = j, 1 / np.sqrt(max(pivot, least))
+            least += 8 * EPS * (z[a] * T[SPREAD, a]) ** 2
+    U[k, k] = 1 / np.sqrt(max(pivot, least))
     return pivot > least
 
 
 @kernel
-def _newton(U: Array, active: Index, x: Array, s: Array, y: Array, k: int, step: Array) -> int:
+def _extend(G: Array, U: Array, order: Index, k: int, u: Array) -> None:
+    """Fill row k of U."""
+    row, source, reciprocal = U[k, : len(G)], G[order[k]], U[k, k]
+    for j in range(np.uint64(k + 1), np.uint64(len(G))):
+        row[j] = source[np.uint64(order[j])] * reciprocal
+    _add_rows(U, u, k, k + 1, -reciprocal, row)
+
+
+@kernel
+def _add_rows(U: Array, v: Array, k: int, first: int, scale: float, out: Array) -> None:
+    """Add `scale` times v' U to `out`, from column `first` on. Four rows share each short loop."""
+    for a in range(0, k - 3, 4):
+        v0, v1, v2, v3 = scale * v[a], scale * v[a + 1], scale * v[a + 2], scale * v[a + 3]
+        for j in range(np.uint64(first), np.uint64(len(out))):
+            out[j] += v0 * U[a, j] + v1 * U[a + 1, j] + v2 * U[a + 2, j] + v3 * U[a + 3, j]
+    for a in range(k - k % 4, k):
+        v0 = scale * v[a]
+        for j in range(np.uint64(first), np.uint64(len(out))):
+            out[j] += v0 * U[a, j]
+
+
+@kernel
+def _swap_pays(T: Array, k: int, sign: float, z: Array) -> bool:
+    """Whether dependent column k costs less penalty than the combination z that it can replace."""
+    saving = 0.0
+    for a in range(k):
+        if (z[a] * T[SPREAD, a]) ** 2 > PIVOT * T[SPREAD, k] ** 2:
+            saving += sign * z[a] * T[SIGN, a] * T[WEIGHT, a]
+    return saving > T[WEIGHT, k] * (1 + 1e-12)
+
+
+@kernel
+def _newton(U: Array, T: Array, order: Index, y: Array, k: int, z: Array) -> int:
     """Go to the minimum for the present signs, dropping each entry that reaches zero on the way."""
+    x, s = T[VALUE], T[SIGN]
     while True:
-        _backward(U, y, k, step)
+        _backward(U, y, k, z)
         length, blocker = 1.0, -1
         for a in range(k):
-            if s[a] * (x[a] + length * step[a]) < 0:
-                length, blocker = max(-x[a] / step[a], 0.0) if step[a] != 0 else 0.0, a
+            if s[a] * z[a] < 0 and x[a] / (x[a] - z[a]) <= length:
+                length, blocker = x[a] / (x[a] - z[a]), a
         for a in range(k):
-            x[a] += length * step[a]
-            y[a] *= 1 - length
+            x[a] = z[a] if blocker < 0 else x[a] + length * (z[a] - x[a])
         if blocker < 0:
             return k
         k -= 1
         for a in range(blocker, k):
-            active[a], x[a], s[a] = active[a + 1], x[a + 1], s[a + 1]
-        _drop(U, y, k, blocker)
+            _exchange(U, T, order, y, a)
 
 
 @kernel
-def _drop(U: Array, y: Array, k: int, gone: int) -> None:
-    """Remove a column of U, leaving k, and restore the triangle by Givens rotations."""
-    for a in range(k + 1):
-        if a > gone:
-            U[a, a] = 1 / U[a, a]
-        for b in range(np.uint64(max(a - 1, gone)), np.uint64(k)):
-            U[a, b] = U[a, b + np.uint64(1)]
-    for a in range(gone, k):
-        reciprocal = 1 / np.sqrt(U[a, a] ** 2 + U[a + 1, a] ** 2)
-        cos, sin = U[a, a] * reciprocal, U[a + 1, a] * reciprocal
-        upper, lower = U[a], U[a + 1]
-        for b in range(np.uint64(a + 1), np.uint64(k)):
-            upper[b], lower[b] = cos * upper[b] + sin * lower[b], cos * lower[b] - sin * upper[b]
-        y[a], y[a + 1] = cos * y[a] + sin * y[a + 1], cos * y[a + 1] - sin * y[a]
-        U[a, a] = reciprocal
+def _exchange(U: Array, T: Array, order: Index, y: Array, a: int) -> None:
+    """Swap active entries a and a + 1, and restore the triangle with a Givens rotation."""
+    order[a], order[a + 1] = order[a + 1], order[a]
+    for n in range(len(T)):
+        T[n, a], T[n, a + 1] = T[n, a + 1], T[n, a]
+    for n in range(a):
+        U[n, a], U[n, a + 1] = U[n, a + 1], U[n, a]
+    old, top, bottom = 1 / U[a, a], U[a, a + 1], 1 / U[a + 1, a + 1]
+    reciprocal = 1 / np.sqrt(top * top + bottom * bottom)
+    cos, sin = top * reciprocal, bottom * reciprocal
+    U[a, a], U[a, a + 1], U[a + 1, a + 1] = reciprocal, cos * old, 1 / (sin * old)
+    for j in range(np.uint64(a + 2), np.uint64(len(order))):
+        U[a, j], U[a + 1, j] = cos * U[a, j] + sin * U[a + 1, j], sin * U[a, j] - cos * U[a + 1, j]
+    y[a], y[a + 1] = cos * y[a] + sin * y[a + 1], sin * y[a] - cos * y[a + 1]
 
 
 @kernel
 def _forward(U: Array, v: Array, k: int) -> None:
-    """Overwrite v with the solution of U' z = v. The loops are short, so four rows share each."""
+    """Overwrite v with the solution of U' z = v. Four rows share each short loop."""
     for a in range(0, k - 3, 4):
         z0 = v[a] * U[a, a]
         z1 = (v[a + 1] - z0 * U[a, a + 1]) * U[a + 1, a + 1]
         z2 = (v[a + 2] - z0 * U[a, a + 2] - z1 * U[a + 1, a + 2]) * U[a + 2, a + 2]
         z3 = (v[a + 3] - z0 * U[a, a + 3] - z1 * U[a + 1, a + 3] - z2 * U[a + 2, a + 3]) * U[a + 3, a + 3]
         v[a], v[a + 1], v[a + 2], v[a + 3] = z0, z1, z2, z3
-        for b in range(np.uint64(a + 4), np.uint64(k)):  # unsigned indices let a loop vectorise
+        for b in range(np.uint64(a + 4), np.uint64(k)):
             v[b] -= z0 * U[a, b] + z1 * U[a + 1, b] + z2 * U[a + 2, b] + z3 * U[a + 3, b]
     for a in range(k - k % 4, k):
         v[a] *= U[a, a]
