@@ -62,7 +62,7 @@ class Splitting:
                 rho = self.stiffness
                 iterates = method(coef, dual / rho, lam / rho, self._loss_prox())
             # Stages lengthen, because ADMM converges only if the stiffness settles.
-            for turn, (coef, scaled, move) in enumerate(islice(iterates, int(9 * 1.2**stage))):
+            for turn, (coef, scaled, move) in enumerate(islice(iterates, int(11 * 1.2**stage))):
                 yield coef if plain else coef * self.scale, _length(move)
                 if turn == 2:
                     first_coef, first_scaled = coef, scaled
