@@ -67,9 +67,8 @@ class Estimator:
 
     def ceiling(self) -> float:
         """A power of two well above the least lam that leaves no edges."""
-        gradient = self.standard.loss.gradient(
-            self.standard.sketch("lasso", self.weights, 1e30 * ONE, 0 * self.start)[0]
-        )
+        loss = self.standard.loss
+        gradient = loss.gradient(self.standard.minimise(loss.cross, self.weights == 0))
         return float(2 ** np.ceil(np.log2(2 * Norm(self.weights, None).dual(gradient) + 1)))
 
     def settle(self, lam: float) -> tuple[Array, Array]:
@@ -97,14 +96,13 @@ def prepare(
 ) -> Estimator:
     """Learn the noise and the weights. Those of a `near` regression are only refined, for so many rounds."""
     noise = noise_cov(regression, recipe.unsteadiness) if recipe.noise_cov is None else recipe.noise_cov
-    standard = standardise(
-        regression, noise if recipe.correlated and is_correlated(noise) else np.diag(noise.diagonal())
-    )
+    coupled = recipe.correlated and is_correlated(noise)
+    standard = standardise(regression, noise if coupled else np.diag(noise.diagonal()))
     if recipe.penalty != "adaptive":
         return Estimator(recipe, noise, standard, recipe.pattern, np.zeros_like(noise))
     weights = first_weights(standard, recipe.pattern) if near is None else near.weights
     coef = standard.sketch("lasso", weights, ONE, np.zeros_like(noise) if near is None else near.start)[0]
-    for _ in range(ROUNDS + standard.loss.coupled if near is None else rounds):
+    for _ in range(ROUNDS + coupled if near is None else rounds):
         weights = adaptive_weights(standard, recipe.pattern, coef)
         coef = standard.sketch("lasso", weights, ONE, coef)[0]
     return Estimator(recipe, noise, standard, weights, coef)

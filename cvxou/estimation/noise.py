@@ -49,9 +49,8 @@ def unsteadiness(blocks: list[Sums]) -> float:
         return 1.0
     squares = [block.moments[size + 1 :, size + 1 :] for block in blocks]
     correlations = np.stack([square * unit_scale(square) * unit_scale(square)[:, None] for square in squares])
-    expected = np.sum((1 - correlations.mean(axis=0) ** 2) ** 2) * np.mean(
-        [1 / block.steps for block in blocks]
-    )
+    per_step = np.sum((1 - correlations.mean(axis=0) ** 2) ** 2)
+    expected = per_step * np.mean([1 / block.steps for block in blocks])
     return max(float(correlations.var(axis=0, ddof=1).sum() / (expected + 1e-12)), 1.0)
 
 
@@ -73,7 +72,7 @@ def _shrink(correlation: Array, variance: float) -> Array:
     shrunk = np.zeros_like(correlation)
     for group in (evident, ~evident):
         share = noise[group].sum() / max(energy[group].sum(), 1e-300)
-        if share < 0.5 and (evident.any() or size > 8):
+        if share < 0.5 and (evident.any() or size > 8):  # among a few, chance alone can lower the share
             shrunk += correlation * group * (1 - share)
     np.fill_diagonal(shrunk, 1)
     if is_diagonal(shrunk):

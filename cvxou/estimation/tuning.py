@@ -58,9 +58,8 @@ def tune(evidence: Evidence, recipe: Recipe, lam: float | None, threads: int) ->
 
 
 def _skills(judge: Judge, lam: float) -> tuple[float, float]:
-    return judge.skill(lambda fold: fold.rates(fold.estimator.settle(lam)[0])), judge.skill(
-        lambda fold: fold.diagonal
-    )
+    ours = judge.skill(lambda fold: fold.rates(fold.estimator.settle(lam)[0]))
+    return ours, judge.skill(lambda fold: fold.diagonal)
 
 
 def validation(
@@ -88,8 +87,8 @@ def validation(
 
 def _search(judge: Judge) -> tuple[Array, list[Trial]]:
     """From a lam that leaves no edges, go down the grid until the loss has clearly turned."""
-    top = max(estimator.ceiling() for estimator in [judge.whole, *(fold.estimator for fold in judge.folds)])
-    lams = np.append(max(top, 2.0), GRID[max(top, 2.0) > GRID])
+    top = max(2.0, judge.whole.ceiling(), *(fold.estimator.ceiling() for fold in judge.folds))
+    lams = np.append(top, GRID[top > GRID])
     trials = judge.trials(lams[lams > 0.6])
     while len(trials) < len(lams):
         best = _best(trials)

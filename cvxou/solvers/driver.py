@@ -24,6 +24,8 @@ THREADED_SIZE = 150
 """Below this many series, threads cost more than they save."""
 
 COUPLED_STEPS = 30
+"""A coupled Lasso that takes more than this many row-wise steps is handed to splitting."""
+
 MAX_PATH_BYTES = 2**33
 
 
@@ -65,9 +67,8 @@ def solve_path(
 
     falling = sorted(set(lams.tolist()), reverse=True)
     with serial_blas():
-        solutions = dict(
-            zip(falling, _falling_path(problem, np.array(falling), tol, max_iter, threads), strict=True)
-        )
+        path = _falling_path(problem, np.array(falling), tol, max_iter, threads)
+    solutions = dict(zip(falling, path, strict=True))
     for lam, solution in solutions.items():
         if solution.gap > tol and solution.gap > problem.floor:
             raise NotCertifiedError(
@@ -99,10 +100,8 @@ def _refined(problem: Problem, step: Step) -> Array:
 
 
 def _separate_rows(problem: Problem, lams: Array, max_iter: int, threads: int) -> list[Solution]:
-    cross, weights = (
-        problem.cross,
-        np.ones_like(problem.cross) if problem.weights is None else problem.weights,
-    )
+    cross = problem.cross
+    weights = np.ones_like(cross) if problem.weights is None else problem.weights
     if problem.precision is not None:
         cross, weights = cross / problem.loss.row_scale[:, None], weights / problem.loss.row_scale[:, None]
     coefs = solve_rows(problem.gram, cross, weights, lams, threads=threads, rounds=max_iter)
@@ -128,10 +127,8 @@ class Follower:
     def path(self, lams: Array) -> list[Solution]:
         """Solve at each lam, starting on the line through the last two solutions."""
         problem, slope = self.problem, np.zeros_like(self.problem.cross)
-        last_lam, last = (
-            problem.lam_max,
-            slope if problem.free_step is None else _refined(problem, problem.free_step),
-        )
+        last_lam = problem.lam_max
+        last = slope if problem.free_step is None else _refined(problem, problem.free_step)
         solutions = [self._assess(lam, last.copy()) for lam in lams[lams >= last_lam]]
         for lam in lams[len(solutions) :].tolist():
             solutions.append(self._solve(lam, last + slope * (lam - last_lam)))
