@@ -126,7 +126,7 @@ def fit(
 
 def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -> list[str]:
     notes = [final.note] if final.note else []
-    moves = np.array([block.moments.diagonal()[len(panel.names) + 1 :] for block in evidence.raw])
+    moves = np.array([block.moves.diagonal() for block in evidence.raw])
     still = [name for name, flat in zip(panel.names, (moves == 0).any(axis=0), strict=True) if flat]
     if still and evidence.raw[0].steps > 5:
         notes.append(

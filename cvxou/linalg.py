@@ -77,6 +77,12 @@ def unit_scale(matrix: Array) -> Array:
     return 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
 
 
+def unit_diagonal(matrix: Array) -> Array:
+    """The matrix under that scaling: for a covariance, its correlations."""
+    scale = unit_scale(matrix)
+    return matrix * scale * scale[:, None]
+
+
 def symmetric(name: str, matrix: Array) -> Array:
     """A new, exactly symmetric matrix, or a ValueError if more than rounding stands in the way."""
     if np.array_equal(matrix, matrix.T):

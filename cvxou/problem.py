@@ -109,6 +109,11 @@ class Problem:
         return Norm(self.weights, self.sequence)
 
     @cached_property
+    def filled_weights(self) -> Array:
+        """`weights`, or the ones that None stands for."""
+        return np.ones_like(self.cross) if self.weights is None else self.weights
+
+    @cached_property
     def free(self) -> Mask:
         return np.zeros(self.gram.shape, bool) if self.weights is None else self.weights == 0
 

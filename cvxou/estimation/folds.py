@@ -85,9 +85,8 @@ def _fold(evidence: Evidence, recipe: Recipe, number: int) -> Fold:
     """Train on the earlier blocks, as later ones give away where this one went; or on all other paths."""
 
     def split(blocks: list[Sums]) -> tuple[Regression, Regression]:
-        training = total(blocks[:number] + blocks[number + 1 :] * evidence.separate).regression(
-            recipe.means > 0
-        )
+        later = blocks[number + 1 :] if evidence.separate else []
+        training = total(blocks[:number] + later).regression(recipe.means > 0)
         return training, blocks[number].about(training.centre, training.trend)
 
     (training, clean), raw = split(evidence.clean), split(evidence.raw)[1]
@@ -98,5 +97,5 @@ def _fold(evidence: Evidence, recipe: Recipe, number: int) -> Fold:
     )
     if recipe.coarse and (transition := transition_at(estimator.path(ONE)[0], evidence.steps)) is not None:
         estimator = prepare(transition.linearise(training), recipe, estimator)
-    walk = evidence.raw[number].moments.diagonal()[len(raw.gram) + 1 :]
+    walk = evidence.raw[number].moves.diagonal()
     return Fold(estimator, transition, np.diag(diagonal), clean, raw, walk)

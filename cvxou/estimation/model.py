@@ -20,9 +20,7 @@ def model(evidence: Evidence, final: Final, dt: float, mean: bool | str, shrink:
     shocks = moves - roots * raw.velocity + (starts - roots * raw.centre) @ rate.T
     shock_cov = raw.residual_square(rate) / raw.steps
     floor = 1e-12 * raw.square.diagonal() / raw.steps  # under this, an exact forecast leaves only rounding
-    if raw.steps < 20 * len(
-        scale
-    ):  # with so many entries for each step, residuals understate the errors ahead
+    if raw.steps < 20 * len(scale):  # with so few steps, residuals understate the errors ahead
         floor = noise_cov(raw, 1.0).diagonal()
     np.fill_diagonal(shock_cov, np.maximum(shock_cov.diagonal(), floor))
     centres, covariance = evidence.origins + raw.centre * scale, np.outer(scale, scale)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cvxou.checks import Array
 from cvxou.estimation.sums import Regression, Sums
-from cvxou.linalg import factor, is_diagonal, unit_scale
+from cvxou.linalg import factor, is_diagonal, unit_diagonal
 
 ROWS_PER_SERIES = 3
 """With fewer steps than this for each series, least squares is too noisy to stand in for the truth."""
@@ -19,7 +19,7 @@ def noise_cov(regression: Regression, unsteadiness: float) -> Array:
     """The covariance of the residuals per unit of time. It is diagonal unless correlations are evident."""
     size = len(regression.gram)
     if _ample(regression):
-        square, used = regression.square + regression.least_squares @ regression.cross.T, size + 1
+        square, used = regression.least_residual_square(), size + 1
     else:
         square, used = regression.residual_square(rough_rate(regression)), 2
     kept = 1 - np.minimum(regression.replaced, 0.5)  # undo the boost that the kept increments were given
@@ -38,17 +38,14 @@ def noise_cov(regression: Regression, unsteadiness: float) -> Array:
 
 def is_correlated(noise_cov: Array) -> bool:
     """Whether the others' noise explains enough of some series' for a fit to gain by it: about 3%."""
-    scale = unit_scale(noise_cov)
-    return bool(np.sum((noise_cov * scale * scale[:, None]) ** 2, axis=1).max() > 1.03)
+    return bool(np.sum(unit_diagonal(noise_cov) ** 2, axis=1).max() > 1.03)
 
 
 def unsteadiness(blocks: list[Sums]) -> float:
     """How much more the increments' correlations vary between blocks than Gaussian sampling explains."""
-    size = len(blocks[0].replaced)
-    if len(blocks) < 2 or size < 2:
+    if len(blocks) < 2 or len(blocks[0].moves) < 2:
         return 1.0
-    squares = [block.moments[size + 1 :, size + 1 :] for block in blocks]
-    correlations = np.stack([square * unit_scale(square) * unit_scale(square)[:, None] for square in squares])
+    correlations = np.stack([unit_diagonal(block.moves) for block in blocks])
     per_step = np.sum((1 - correlations.mean(axis=0) ** 2) ** 2)
     expected = per_step * np.mean([1 / block.steps for block in blocks])
     return max(float(correlations.var(axis=0, ddof=1).sum() / (expected + 1e-12)), 1.0)

@@ -49,6 +49,10 @@ class Regression:
             squares - noise, squares, out=np.zeros_like(noise), where=squares > noise
         )
 
+    def least_residual_square(self) -> Array:
+        """`residual_square` at the least-squares rate, where one product is enough."""
+        return self.square + self.least_squares @ self.cross.T
+
     def residual_square(self, rate: Array) -> Array:
         half = rate @ (self.cross + rate @ self.gram / 2).T
         return self.square + half + half.T
@@ -69,6 +73,12 @@ class Sums:
     """The sum of z z', for z = [x sqrt(h), sqrt(h), dx / sqrt(h)]."""
     steps: int
     replaced: Index
+
+    @property
+    def moves(self) -> Array:
+        """The sum of dx dx' / h. Its diagonal is a random walk's squared errors."""
+        size = len(self.replaced)
+        return self.moments[size + 1 :, size + 1 :]
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(self.moments + other.moments, self.steps + other.steps, self.replaced + other.replaced)

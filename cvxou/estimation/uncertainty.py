@@ -23,13 +23,11 @@ def uncertainty(regression: Regression, evidence: Evidence, means: int) -> Uncer
     """Least squares without its small-sample bias, with variances raised where the noise is unsteady."""
     size, estimate = len(regression.gram), regression.least_squares
     dof, inverse = regression.steps - size - means, regression.gram_factor.inverse()
-    noise = (regression.square + estimate @ regression.cross.T) / dof
+    noise = regression.least_residual_square() / dof
     variances = np.maximum(noise.diagonal(), 1e-14 * regression.square.diagonal() / dof)
     stderr = np.sqrt(np.outer(variances, inverse.diagonal()) * np.maximum(evidence.inflation, 1))
-    bias, limit = (
-        noise @ _memory(estimate, means, regression.time) @ inverse,
-        np.sqrt(size + means + 1) * stderr,
-    )
+    bias = noise @ _memory(estimate, means, regression.time) @ inverse
+    limit = np.sqrt(size + means + 1) * stderr
     units = evidence.scale[:, None] / evidence.scale
     return Uncertainty((estimate - np.clip(bias, -limit, limit)) * units, stderr * units, float(dof))
 

@@ -100,8 +100,7 @@ def _refined(problem: Problem, step: Step) -> Array:
 
 
 def _separate_rows(problem: Problem, lams: Array, max_iter: int, threads: int) -> list[Solution]:
-    cross = problem.cross
-    weights = np.ones_like(cross) if problem.weights is None else problem.weights
+    cross, weights = problem.cross, problem.filled_weights
     if problem.precision is not None:
         cross, weights = cross / problem.loss.row_scale[:, None], weights / problem.loss.row_scale[:, None]
     coefs = solve_rows(problem.gram, cross, weights, lams, threads=threads, rounds=max_iter)
@@ -169,7 +168,7 @@ class Follower:
         problem = self.problem
         if problem.penalty == "lasso" and self._splitting is None:
             self._coupled = self._coupled or Coupled(problem.loss, self.threads)
-            thresholds = lam * (np.ones_like(start) if problem.weights is None else problem.weights)
+            thresholds = lam * problem.filled_weights
             for step in islice(self._coupled.steps(problem.cross, thresholds, start), COUPLED_STEPS):
                 yield step
             start, self.gap_per_residual = step[0], 0.0

@@ -24,9 +24,10 @@ def finish(problem: Problem, lam: float, coef: Array, iterations: int) -> Array:
 
 def _lasso(problem: Problem, lam: float, coef: Array) -> Array:
     """All of B as one long row."""
-    weights = np.ones_like(coef) if problem.weights is None else problem.weights
     hessian = np.ascontiguousarray(problem.loss.hessian(np.arange(coef.size)))
-    cross, weights, start = (matrix.reshape(1, -1) for matrix in (problem.cross, weights, coef))
+    cross, weights, start = (
+        matrix.reshape(1, -1) for matrix in (problem.cross, problem.filled_weights, coef)
+    )
     return solve_rows(hessian, cross, weights, np.array([lam]), start).reshape(coef.shape)
 
 
@@ -37,7 +38,7 @@ def _slope(problem: Problem, lam: float, coef: Array, steps: int) -> Array:
     """
     assert problem.sequence is not None
     places, free, coef = np.flatnonzero(problem.penalised), np.flatnonzero(problem.free), coef.copy()
-    weights = np.ones(coef.size) if problem.weights is None else problem.weights.ravel()
+    weights = problem.filled_weights.ravel()
     places = places[np.argsort(-weights[places] * np.abs(coef.flat[places]))]
     sizes = np.append(weights[places] * np.abs(coef.flat[places]), 0)
     ends = np.flatnonzero(sizes[1:] < sizes[:-1] * (1 - 1e-14)) + 1  # of the non-zero clusters, in `places`

@@ -27,8 +27,7 @@ class Splitting:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        ones = np.ones(problem.size)
-        weights = np.outer(ones, ones) if problem.weights is None else problem.weights
+        ones, weights = np.ones(problem.size), problem.filled_weights
         self.uneven = None
         """Slope's weights on X, if they differ."""
         if problem.sequence is None:
