@@ -5,14 +5,13 @@ python validation/accuracy.py [--seeds N] [--data FOLDER]
 FOLDER holds the public data sets that the page lists; without it, their table is left as it is.
 """
 
-import argparse
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from peers import lasso_cv
-from publish import publish, table
+from publish import command_line, publish, table
 from scenarios import SCENARIOS, equicorrelated, scenario, system
 from sklearn.metrics import roc_auc_score
 from statsmodels.datasets import macrodata
@@ -154,7 +153,7 @@ def network_rows(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--data", type=Path)
     options = parser.parse_args()

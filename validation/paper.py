@@ -5,7 +5,7 @@ import itertools
 import matplotlib
 import numpy as np
 from matplotlib import pyplot
-from publish import DOCS, publish, table
+from publish import publish, publish_figure, table
 
 import cvxou
 from cvxou import paper, reference
@@ -21,7 +21,7 @@ CONSTANT = 1.0
 
 
 def save(figure, name):
-    figure.savefig(DOCS / "img" / name, dpi=80)
+    publish_figure(figure, name)
     pyplot.close(figure)
 
 

@@ -6,7 +6,6 @@
 Each fit runs in a fresh process, after a small one that loads the compiled kernels.
 """
 
-import argparse
 import os
 import pickle
 import re
@@ -21,7 +20,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from publish import publish, table
+from publish import command_line, publish, table
 
 import cvxou
 from cvxou.checks import Array
@@ -136,7 +135,7 @@ def run(folder: Path, kind: str, rows: int, series: int) -> Measured:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
     by_rows, by_series = [], []

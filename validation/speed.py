@@ -5,7 +5,6 @@ python validation/speed.py [paths] [fits] [calls] [start] [--seed N]
 Each gap is recomputed by peers.worst_gap. Run it on a quiet machine; it takes about a quarter of an hour.
 """
 
-import argparse
 import os
 import platform
 import subprocess
@@ -20,7 +19,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import peers
-from publish import DOCS, publish, table
+from publish import command_line, publish, publish_figure, table
 from scenarios import equicorrelated, fit_system, solver_sums
 from threadpoolctl import threadpool_limits
 
@@ -234,12 +233,12 @@ def plot(bars):
     axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "img/speed.png", dpi=100)
+    publish_figure(figure, "speed.png", dpi=100)
 
 
 def main():
     parts = {part.__name__: part for part in (paths, fits, calls, start)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seed", type=int, default=1000)
     options, bars = parser.parse_args(), {}
