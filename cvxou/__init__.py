@@ -7,9 +7,9 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from cvxou import paper, plots, reference
-    from cvxou.certificate import Certificate, NotCertifiedError, Solution, certify
+    from cvxou.convex.certificate import Certificate, NotCertifiedError, Solution, certify
+    from cvxou.convex.problem import Problem
     from cvxou.fitting import fit
-    from cvxou.problem import Problem
     from cvxou.results import Fit, load
     from cvxou.simulation import random_drift, simulate
     from cvxou.solvers import solve, solve_path
@@ -37,12 +37,12 @@ __all__ = [
 # Names load on first use, so that importing the package costs nothing.
 _MODULES = {"paper", "plots", "reference", "simulation", "verification"}
 _HOMES = {
-    "Certificate": "certificate",
+    "Certificate": "convex.certificate",
     "Fit": "results",
-    "NotCertifiedError": "certificate",
-    "Problem": "problem",
-    "Solution": "certificate",
-    "certify": "certificate",
+    "NotCertifiedError": "convex.certificate",
+    "Problem": "convex.problem",
+    "Solution": "convex.certificate",
+    "certify": "convex.certificate",
     "fit": "fitting",
     "load": "results",
     "random_drift": "simulation",

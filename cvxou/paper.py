@@ -20,9 +20,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linprog
 
 from cvxou import checks
-from cvxou.certificate import NotCertifiedError, Solution
 from cvxou.checks import Array
-from cvxou.problem import Problem
+from cvxou.convex.certificate import NotCertifiedError, Solution
+from cvxou.convex.problem import Problem
 from cvxou.solvers import solve_path
 
 TOL = 1e-10

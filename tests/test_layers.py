@@ -7,7 +7,7 @@ import cvxou
 
 PACKAGE = Path(cvxou.__file__).parent
 ORDER = [
-    *("checks", "runtime", "linalg", "penalties", "loss", "problem", "certificate", "reference", "solvers"),
+    *("checks", "runtime", "linalg", "convex", "reference", "solvers"),
     *("simulation", "verification", "paper", "data", "estimation", "results", "fitting", "plots", "sklearn"),
     *("cli", "__main__"),
 ]

@@ -25,11 +25,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(options: Namespace) -> int:
-    from cvxou.certificate import NotCertifiedError  # imported here, so that --help is quick
-    from cvxou.cli import commands
+    from cvxou.cli import commands, verify
+    from cvxou.convex.certificate import NotCertifiedError  # imported here, so that --help is quick
 
     try:
-        status = getattr(commands, options.command)(options)
+        run = verify.run if options.command == "verify" else getattr(commands, options.command)
+        status = run(options)
         sys.stdout.flush()
     except BrokenPipeError:
         raise

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cvxou import __version__
+from cvxou.cli import verify
 
 EXAMPLES = {
     "demo": ["demo"],
@@ -16,7 +17,7 @@ EXAMPLES = {
         "fit ticks/ --scheduler tcp://127.0.0.1:8786 --json",
     ],
     "simulate": ["simulate --series 10 --jump-rate 2 --seed 1 --out path.csv --truth drift.csv"],
-    "verify": ["verify my_solver:solve --penalty slope --extra weights"],
+    "verify": verify.EXAMPLES,
 }
 
 
@@ -37,7 +38,7 @@ def parser() -> Parser:
         ("demo", _demo, "fit a simulated system with jumps, and compare with the truth"),
         ("fit", _fit, "fit a file of time series"),
         ("simulate", _simulate, "simulate a path from a random sparse drift"),
-        ("verify", _verify, "check your own solver against the reference"),
+        ("verify", verify.add_options, "check your own solver against the reference"),
     ]:
         add_options(commands.add_parser(name, help=purpose, description=purpose, **_examples(EXAMPLES[name])))
     return top
@@ -126,15 +127,3 @@ def _simulate(command: ArgumentParser) -> None:
     )
     add("--truth", type=Path, metavar="FILE", help="write the true drift to this .csv or .parquet file")
     add("--overwrite", action="store_true", help="replace files that exist")
-
-
-def _verify(command: ArgumentParser) -> None:
-    add = command.add_argument
-    add("solver", metavar="MODULE:FUNCTION", help="solver(problem, lam); MODULE may be in the current folder")
-    add("--penalty", choices=["lasso", "slope"], default="lasso", help="default: lasso")
-    add(
-        "--extra", action="append", default=[], choices=["weights", "precision", "sequence"], help="add cases"
-    )
-    add("--only", metavar="NAME", help="replay one case")
-    add("--tol", type=float, help="the excess objective to allow, as a share of the depth")
-    add("--seed", type=int, help="draw another suite")

@@ -1,12 +1,9 @@
 """One function for each command. It takes the parsed options, and returns the exit status."""
 
-import os
 import sys
 import warnings
 from argparse import Namespace
 from contextlib import nullcontext
-from functools import reduce
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -114,20 +111,3 @@ def simulate(options: Namespace) -> int:
         if options.truth:
             output.write_table(pd.DataFrame(drift, pd.Index(names, name="target"), names), hidden[-1])
     return 0
-
-
-def verify(options: Namespace) -> int:
-    module, _, function = options.solver.partition(":")
-    if not module or not function:
-        raise ValueError(f"the solver must be given as MODULE:FUNCTION, not {options.solver!r}")
-    sys.path.insert(0, os.getcwd())
-    try:
-        solver = reduce(getattr, function.split("."), import_module(module.removesuffix(".py")))
-    except (Exception, SystemExit) as error:  # importing runs the user's code, which may raise anything
-        raise ValueError(f"cannot load {options.solver}: {type(error).__name__}: {error}") from None
-    if not callable(solver):
-        raise ValueError(f"{options.solver} is not a function")
-    given = {name: value for name in ("only", "tol", "seed") if (value := getattr(options, name)) is not None}
-    report = cvxou.verify(solver, options.penalty, extras=tuple(options.extra), **given)
-    print(report)
-    return 0 if report.passed else 1

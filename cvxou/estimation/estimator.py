@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxou.checks import Array
+from cvxou.convex.penalties import Norm
 from cvxou.estimation.noise import is_correlated, noise_cov
 from cvxou.estimation.shrinkage import adaptive_weights, diagonal_target, first_weights
 from cvxou.estimation.standard import MAX_VARIANCE, ONE, Standard, standardise
 from cvxou.estimation.sums import Regression
-from cvxou.penalties import Norm
 
 STATIONARY = 0.7
 """The share of the series that must revert for the fit to trust the model."""

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxou.certificate import Solution
 from cvxou.checks import Array, Mask
+from cvxou.convex.certificate import Solution
+from cvxou.convex.problem import Problem
 from cvxou.estimation.estimator import Estimator, prepare
 from cvxou.estimation.standard import Standard
 from cvxou.estimation.sums import Regression
 from cvxou.estimation.transition import StepLengths, Transition, transition_at
-from cvxou.problem import Problem
 from cvxou.solvers import solve
 
 MAX_CORRECTIONS = 10

@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 
 from cvxou.checks import Array, Mask
+from cvxou.convex.loss import Loss
+from cvxou.convex.problem import Problem
 from cvxou.estimation.sums import Regression
 from cvxou.linalg import factor, is_diagonal, unit_scale
-from cvxou.loss import Loss
-from cvxou.problem import Problem
 from cvxou.runtime import kernel
 from cvxou.solvers import solve_path
 from cvxou.solvers.active_set import solve_rows

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxou import checks
-from cvxou.certificate import NotCertifiedError, Solution
 from cvxou.checks import Array
-from cvxou.problem import Problem
+from cvxou.convex.certificate import NotCertifiedError, Solution
+from cvxou.convex.problem import Problem
 from cvxou.reference.modelling import from_path, noise_matrix
 from cvxou.reference.program import RIDGES, nearest_solution, run
 from cvxou.reference.solver import THRESHOLDS, TOL, check_size, solve

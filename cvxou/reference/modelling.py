@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.checks import Array
-from cvxou.problem import Problem
+from cvxou.convex.problem import Problem
 from cvxou.reference.norms import slope_sequence, sorted_l1
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from cvxou.checks import EPS, Array, Index
-from cvxou.problem import Problem
+from cvxou.convex.problem import Problem
 from cvxou.reference.norms import sorted_l1
 
 RIDGES = (1e-8, 1e-12)
@@ -61,7 +61,7 @@ class Program:
     def restrict(cls, problem: Problem, weights: Array, entries: Index) -> "Program":
         """The problem with every other entry held at zero. `weights` is d x d, and includes lam."""
         rows, columns = np.divmod(entries, problem.size)
-        precision = np.eye(problem.size) if problem.precision is None else problem.precision
+        precision = np.eye(len(problem.cross)) if problem.precision is None else problem.precision
         hessian = precision[np.ix_(rows, rows)] * problem.gram[np.ix_(columns, columns)]
         scale = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
         hessian /= np.outer(scale, scale)

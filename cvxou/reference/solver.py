@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxou import checks
-from cvxou.certificate import NotCertifiedError, Solution, certify
 from cvxou.checks import Array, Index, Mask
-from cvxou.problem import Problem
+from cvxou.convex.certificate import NotCertifiedError, Solution, certify
+from cvxou.convex.problem import Problem
 from cvxou.reference.program import RIDGES, Program
 
 TOL = 1e-9
@@ -64,7 +64,7 @@ def _candidates(problem: Problem, lam: float) -> Iterator[Array]:
 
 def _blocks(problem: Problem) -> Iterator[Mask]:
     """Sets of entries that can be solved apart: each row if nothing joins the rows, or else all of them."""
-    size, precision = problem.size, problem.precision
+    size, precision = len(problem.cross), problem.precision
     by_rows = problem.penalty == "lasso" and (precision is None or np.count_nonzero(precision) == size)
     check_size(size, by_rows)
     for rows in np.eye(size, dtype=bool) if by_rows else [np.ones(size, bool)]:
@@ -107,12 +107,12 @@ def _violators(gradient: Array, weights: Array, sequence: Array | None, entries:
 
 def _gradient(problem: Problem, coef: Array) -> Array:
     used = coef.any(axis=1)
-    precision = np.eye(problem.size) if problem.precision is None else problem.precision
+    precision = np.eye(len(problem.cross)) if problem.precision is None else problem.precision
     return precision[:, used] @ (coef[used] @ problem.gram) + problem.cross
 
 
 def _assemble(problem: Problem, parts: list[tuple[Program, Array]]) -> Array:
-    coef = np.zeros(problem.gram.shape)
+    coef = np.zeros(problem.shape)
     for program, values in parts:
         coef.flat[program.entries] = values
     return coef

@@ -19,7 +19,7 @@ from cvxou.results import dynamics, inference, new_data, report, storage
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from cvxou.problem import Problem
+    from cvxou.convex.problem import Problem
     from cvxou.simulation import Seed
 
 MAX_CELLS = 10**8

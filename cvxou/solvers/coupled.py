@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxou.checks import Array
+from cvxou.convex.loss import Loss
 from cvxou.linalg import times
-from cvxou.loss import Loss
 from cvxou.solvers.active_set import solve_rows
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxou import checks
-from cvxou.certificate import NotCertifiedError, Solution, assess
 from cvxou.checks import Array
-from cvxou.loss import Step
-from cvxou.problem import Problem
+from cvxou.convex.certificate import NotCertifiedError, Solution, assess
+from cvxou.convex.loss import Step
+from cvxou.convex.problem import Problem
 from cvxou.runtime import ordered_map, serial_blas, thread_count
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
@@ -30,11 +30,17 @@ MAX_PATH_BYTES = 2**33
 
 
 def solve(
-    problem: Problem, lam: float, tol: float = 1e-8, *, max_iter: int = 100_000, threads: int | None = None
+    problem: Problem,
+    lam: float,
+    tol: float = 1e-8,
+    *,
+    start: ArrayLike | None = None,
+    max_iter: int = 100_000,
+    threads: int | None = None,
 ) -> Solution:
     """Minimise `problem` at `lam`. See `solve_path`."""
     lam = checks.number("lam", lam, zero=True)
-    return solve_path(problem, [lam], tol, max_iter=max_iter, threads=threads)[0]
+    return solve_path(problem, [lam], tol, start=start, max_iter=max_iter, threads=threads)[0]
 
 
 def solve_path(
@@ -42,6 +48,7 @@ def solve_path(
     lams: ArrayLike,
     tol: float = 1e-8,
     *,
+    start: ArrayLike | None = None,
     max_iter: int = 100_000,
     threads: int | None = None,
 ) -> list[Solution]:
@@ -49,6 +56,7 @@ def solve_path(
 
     Args:
         tol: The largest gap to accept. Where rounding keeps the gap above it, `problem.floor` is accepted.
+        start: A matrix near the solution at the largest lam, to save time.
         max_iter: The most iterations for one lam.
         threads: The most cores to use; all by default.
 
@@ -60,14 +68,17 @@ def solve_path(
     lams = checks.array("lams", lams, (None,))
     if (lams < 0).any():
         raise ValueError(f"lams must be >= 0, not {lams.min()}")
-    if len(lams) * problem.gram.nbytes > MAX_PATH_BYTES:
+    if len(lams) * problem.cross.nbytes > MAX_PATH_BYTES:
         raise ValueError(f"lams has {len(lams):,} values, whose solutions would take over 8 GB")
     tol, max_iter = checks.number("tol", tol, zero=True), checks.count("max_iter", max_iter)
-    threads = min(thread_count(threads), 1 + (problem.size // THREADED_SIZE) ** 2)
+    threads = min(thread_count(threads), 1 + problem.cross.size // THREADED_SIZE**2)
+
+    if start is not None:
+        start = np.where(problem.forbidden, 0.0, checks.array("start", start, problem.shape))
 
     falling = sorted(set(lams.tolist()), reverse=True)
     with serial_blas():
-        path = _falling_path(problem, np.array(falling), tol, max_iter, threads)
+        path = _falling_path(problem, np.array(falling), start, tol, max_iter, threads)
     solutions = dict(zip(falling, path, strict=True))
     for lam, solution in solutions.items():
         if solution.gap > tol and solution.gap > problem.floor:
@@ -79,14 +90,18 @@ def solve_path(
     return [solutions[lam] for lam in lams.tolist()]
 
 
-def _falling_path(problem: Problem, lams: Array, tol: float, max_iter: int, threads: int) -> list[Solution]:
+def _falling_path(
+    problem: Problem, lams: Array, start: Array | None, tol: float, max_iter: int, threads: int
+) -> list[Solution]:
     positive = lams[lams > 0]
     if problem.penalty == "lasso" and not problem.loss.coupled:
-        solutions = _separate_rows(problem, positive, max_iter, threads)
+        solutions = _separate_rows(problem, positive, start, max_iter, threads)
     else:  # each thread follows its own interleaved share of the path
         shares = max(min(threads, len(positive) // 3), 1)
         followers = [Follower(problem, tol, max_iter, threads // shares) for _ in range(shares)]
-        paths = list(ordered_map(lambda n: followers[n].path(positive[n::shares]), range(shares), shares))
+        paths = list(
+            ordered_map(lambda n: followers[n].path(positive[n::shares], start), range(shares), shares)
+        )
         solutions = [paths[n % shares][n // shares] for n in range(len(positive))]
     if len(positive) < len(lams):
         solutions += assess(problem, np.zeros(1), _refined(problem, problem.unpenalised_step)[None])
@@ -99,12 +114,14 @@ def _refined(problem: Problem, step: Step) -> Array:
     return coef + step(problem.loss.gradient(coef))
 
 
-def _separate_rows(problem: Problem, lams: Array, max_iter: int, threads: int) -> list[Solution]:
+def _separate_rows(
+    problem: Problem, lams: Array, start: Array | None, max_iter: int, threads: int
+) -> list[Solution]:
     cross, weights = problem.cross, problem.filled_weights
     if problem.precision is not None:
         cross, weights = cross / problem.loss.row_scale[:, None], weights / problem.loss.row_scale[:, None]
-    coefs = solve_rows(problem.gram, cross, weights, lams, threads=threads, rounds=max_iter)
-    batch = max(2**15 // problem.gram.size, 1)  # as many as fit in cache
+    coefs = solve_rows(problem.gram, cross, weights, lams, start, threads=threads, rounds=max_iter)
+    batch = max(2**15 // problem.cross.size, 1)  # as many as fit in cache
     batches = ordered_map(
         lambda n: assess(problem, lams[n : n + batch], coefs[n : n + batch]),
         range(0, len(lams), batch),
@@ -123,14 +140,15 @@ class Follower:
         self._coupled: Coupled | None = None
         self._splitting: Splitting | None = None
 
-    def path(self, lams: Array) -> list[Solution]:
+    def path(self, lams: Array, start: Array | None) -> list[Solution]:
         """Solve at each lam, starting on the line through the last two solutions."""
         problem, slope = self.problem, np.zeros_like(self.problem.cross)
         last_lam = problem.lam_max
         last = slope if problem.free_step is None else _refined(problem, problem.free_step)
         solutions = [self._assess(lam, last.copy()) for lam in lams[lams >= last_lam]]
         for lam in lams[len(solutions) :].tolist():
-            solutions.append(self._solve(lam, last + slope * (lam - last_lam)))
+            solutions.append(self._solve(lam, last + slope * (lam - last_lam) if start is None else start))
+            start = None
             slope = (solutions[-1].coef - last) / min(lam - last_lam, -1e-3 * lam)
             last_lam, last = lam, solutions[-1].coef
         return solutions

@@ -9,13 +9,13 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from cvxou.checks import Array, Index
-from cvxou.problem import Problem
+from cvxou.convex.problem import Problem
 from cvxou.solvers.active_set import PIVOT, solve_rows
 
 
 def finish(problem: Problem, lam: float, coef: Array, iterations: int) -> Array:
     """A better matrix than `coef`, if one can be had in about the time of so many iterations of splitting."""
-    unknowns = problem.gram.size if problem.sequence is None else np.count_nonzero(coef)
+    unknowns = problem.cross.size if problem.sequence is None else np.count_nonzero(coef)
     steps = int(iterations * (problem.size + 40) ** 3 / (unknowns**3 / 10 + 40 * unknowns**2 + 4e5))
     if steps == 0:
         return coef

@@ -3,10 +3,10 @@
 import numpy as np
 
 from cvxou.checks import Array, Index
-from cvxou.problem import Problem
+from cvxou.convex.problem import Problem
 from cvxou.runtime import kernel
 
-INDEX_BITS = 22
+INDEX_BITS = 25
 """Enough to number every entry at the largest d."""
 
 

@@ -11,9 +11,9 @@ from itertools import count, islice
 import numpy as np
 
 from cvxou.checks import Array
+from cvxou.convex.loss import Step
+from cvxou.convex.problem import Problem
 from cvxou.linalg import unit_scale
-from cvxou.loss import Step
-from cvxou.problem import Problem
 from cvxou.solvers.prox import SortedProx, soft_threshold
 
 RELAXATION = 1.65
@@ -27,7 +27,7 @@ class Splitting:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        ones, weights = np.ones(problem.size), problem.filled_weights
+        weights = problem.filled_weights
         self.uneven = None
         """Slope's weights on X, if they differ."""
         if problem.sequence is None:
@@ -38,7 +38,11 @@ class Splitting:
             penalised = weights[problem.penalised]
             even = penalised.min() == penalised.max()
             typical = penalised[0] if even else np.exp(np.log(penalised).mean())
-            rows, columns, self.prox = ones, ones / typical, SortedProx(problem)
+            rows, columns, self.prox = (
+                np.ones(len(weights)),
+                np.full(problem.size, 1 / typical),
+                SortedProx(problem),
+            )
             if not even:
                 self.uneven = np.where(problem.penalised, weights / typical, 1.0)
         self.scale = np.outer(rows, columns)

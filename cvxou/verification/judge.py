@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from cvxou import checks, reference
-from cvxou.certificate import NotCertifiedError
 from cvxou.checks import Array
-from cvxou.problem import Problem
+from cvxou.convex.certificate import NotCertifiedError
+from cvxou.convex.problem import Problem
 from cvxou.verification.suite import Case
 
 Solver = Callable[[Problem, float], Any]

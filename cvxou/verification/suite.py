@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from cvxou import checks, reference
-from cvxou.certificate import Solution
 from cvxou.checks import Array
-from cvxou.problem import PENALTIES, Problem
+from cvxou.convex.certificate import Solution
+from cvxou.convex.problem import PENALTIES, Problem
 from cvxou.simulation import CompoundPoisson, random_drift, simulate
 
 EXTRAS = ("weights", "precision", "sequence")

@@ -19,7 +19,7 @@ def walk(d, seed=0):
 
 
 def test_it_shares_only_the_problem_and_the_certificate():
-    allowed = {"cvxou.checks", "cvxou.problem", "cvxou.certificate", "cvxou.reference"}
+    allowed = {"cvxou.checks", "cvxou.convex", "cvxou.reference"}
     production = {"loss", "free_step", "unpenalised_step", "lam_max"}
     for file in Path(reference.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):

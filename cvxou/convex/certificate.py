@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.checks import Array
+from cvxou.convex.loss import inner
+from cvxou.convex.problem import Problem
 from cvxou.linalg import sparse_places
-from cvxou.loss import inner
-from cvxou.problem import Problem
 from cvxou.runtime import serial_blas
 
 
@@ -45,7 +45,7 @@ class NotCertifiedError(RuntimeError):
 def certify(problem: Problem, lam: float, coef: ArrayLike) -> Certificate:
     """Bound how far any matrix is from solving `problem` at `lam`."""
     lam = checks.number("lam", lam, zero=True)
-    coef = checks.square("coef", coef, problem.size)
+    coef = checks.array("coef", coef, problem.shape)
     if coef[problem.forbidden].any():
         return Certificate(np.inf, np.inf, np.inf)
     with np.errstate(over="ignore", invalid="ignore"), serial_blas():

@@ -24,7 +24,7 @@ class Loss:
         self.gram, self.cross, self.precision = gram, cross, precision
         self.coupled = precision is not None and not is_diagonal(precision)
         """Whether the precision ties the rows of B together."""
-        self.row_scale = np.ones(len(gram)) if precision is None else precision.diagonal().copy()
+        self.row_scale = np.ones(len(cross)) if precision is None else precision.diagonal().copy()
 
     @cached_property
     def gram_factor(self) -> Factor:

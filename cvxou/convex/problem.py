@@ -1,5 +1,6 @@
 """The one convex problem behind every estimator."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,17 +9,27 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.checks import EPS, Array, Mask
+from cvxou.convex.loss import Loss, Step
+from cvxou.convex.penalties import Norm, slope_sequence
 from cvxou.linalg import symmetric
-from cvxou.loss import Loss, Step
-from cvxou.penalties import Norm, slope_sequence
 from cvxou.runtime import serial_blas
 
 PENALTIES = ("lasso", "slope")
+MAX_COLUMNS = 10_000
+MAX_ENTRIES = 25_000_000
+
+
+def check_size(name: str, shape: tuple[int, ...], entries: float = np.inf) -> None:
+    """Refuse too many columns or entries, from the shape alone."""
+    if shape and shape[-1] > MAX_COLUMNS:
+        raise ValueError(f"{name} has {shape[-1]:,} columns, past the limit of {MAX_COLUMNS:,}")
+    if math.prod(shape) > entries:
+        raise ValueError(f"{name} has {math.prod(shape):,} entries, past the limit of {entries:,}")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Problem:
-    """Minimise F(B) = 1/2 tr(B' precision B gram) + <cross, B> + lam P(weights * B) over d x d matrices B.
+    """Minimise F(B) = 1/2 tr(B' precision B gram) + <cross, B> + lam P(weights * B) over q x p matrices B.
 
     Args:
         gram: Symmetric and positive semidefinite.
@@ -45,18 +56,21 @@ class Problem:
         weights: ArrayLike | None = None,
         sequence: ArrayLike | None = None,
     ) -> None:
-        checks.series_limit("gram", getattr(gram, "shape", ())[-1:] or (0,))
+        check_size("gram", getattr(gram, "shape", ()))
+        check_size("cross", getattr(cross, "shape", ()), MAX_ENTRIES)
         gram = symmetric("gram", checks.square("gram", gram))
-        size = len(gram)
+        cross = checks.array("cross", cross, (None, len(gram))).copy()
+        if cross.size == 0:
+            raise ValueError("cross must have a row")
         if precision is not None:
-            precision = symmetric("precision", checks.square("precision", precision, size))
+            precision = symmetric("precision", checks.square("precision", precision, len(cross)))
         if weights is not None:
-            weights = checks.array("weights", weights, (size, size), finite=False).copy()
+            weights = checks.array("weights", weights, cross.shape, finite=False).copy()
             if not (weights >= 0).all():
                 raise ValueError("weights must be 0 (free), positive, or inf (forbidden)")
         vars(self).update(
             gram=gram,
-            cross=checks.square("cross", cross, size).copy(),
+            cross=cross,
             penalty=checks.choice("penalty", penalty, PENALTIES),
             precision=precision,
             weights=weights,
@@ -93,11 +107,16 @@ class Problem:
         return Problem, (self.gram, self.cross, self.penalty, self.precision, self.weights, self.sequence)
 
     def __repr__(self) -> str:
-        return f"Problem(d={self.size}, penalty={self.penalty!r}, lam_max={self.lam_max:.6g})"
+        return f"Problem(shape={self.shape}, penalty={self.penalty!r}, lam_max={self.lam_max:.6g})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(q, p), the shape of B."""
+        return len(self.cross), len(self.gram)
 
     @property
     def size(self) -> int:
-        """d, the number of series."""
+        """p, the number of columns."""
         return len(self.gram)
 
     @cached_property
@@ -115,11 +134,11 @@ class Problem:
 
     @cached_property
     def free(self) -> Mask:
-        return np.zeros(self.gram.shape, bool) if self.weights is None else self.weights == 0
+        return np.zeros(self.shape, bool) if self.weights is None else self.weights == 0
 
     @cached_property
     def forbidden(self) -> Mask:
-        return np.zeros(self.gram.shape, bool) if self.weights is None else np.isinf(self.weights)
+        return np.zeros(self.shape, bool) if self.weights is None else np.isinf(self.weights)
 
     @cached_property
     def penalised(self) -> Mask:
@@ -157,11 +176,11 @@ class Problem:
         condition = self.loss.gram_factor.condition
         if self.loss.coupled:
             condition *= self.loss.precision_factor.condition
-        return min(EPS * (4 * condition + 8 * self.size), 1e-4)
+        return min(EPS * (4 * condition + 8 * max(self.shape)), 1e-4)
 
     def objective(self, coef: ArrayLike, lam: float) -> float:
         """F(coef), which is infinite if a forbidden entry is not zero."""
-        coef, lam = checks.square("coef", coef, self.size), checks.number("lam", lam, zero=True)
+        coef, lam = checks.array("coef", coef, self.shape), checks.number("lam", lam, zero=True)
         if coef[self.forbidden].any():
             return np.inf
         return float(self.loss.value(coef) + lam * self.norm.value(coef))

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cvxou import Problem, certify, solve
-from cvxou.penalties import Norm, slope_sequence
+from cvxou.convex.penalties import Norm, slope_sequence
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 

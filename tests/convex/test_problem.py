@@ -41,7 +41,7 @@ def test_depth_with_many_forbidden_entries_matches_a_direct_solve(coupled, monke
     hessian = np.kron(precision if coupled else np.eye(6), gram)[allowed][:, allowed]
     depth = cross.ravel()[allowed] @ np.linalg.solve(hessian, cross.ravel()[allowed]) / 2
     for work in (1e9, 2000, 0):  # one factor, a factor for each row, none
-        monkeypatch.setattr("cvxou.loss.DIRECT_WORK", work)
+        monkeypatch.setattr("cvxou.convex.loss.DIRECT_WORK", work)
         assert Problem(gram, cross, "lasso", precision if coupled else None, weights).depth == pytest.approx(
             depth
         )
@@ -61,7 +61,7 @@ def test_problem_keeps_its_own_copy_and_pickles():
         ({"gram": [[1, 2], [2, 1]]}, "gram must be positive semidefinite"),
         ({"gram": [[1e-20, 0], [0, -1e-20]]}, "gram must be positive semidefinite"),
         ({"gram": [[1, 0.5], [0, 1]]}, "gram must be symmetric"),
-        ({"gram": np.broadcast_to(0.0, (3000, 3000))}, "gram has 3,000 series"),
+        ({"gram": np.broadcast_to(0.0, (30_000, 30_000))}, "gram has 30,000 columns"),
         ({"gram": ONES}, "cross has a row outside the range"),
         ({"gram": [[1, 0], [0, 0]]}, "cross has a row outside the range"),
         ({"cross": np.ones((3, 3))}, "cross must have shape"),

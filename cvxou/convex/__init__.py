@@ -1,0 +1,1 @@
+"""The one convex problem: its loss, its penalties, and the certificate that a matrix solves it."""
