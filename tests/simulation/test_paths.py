@@ -90,9 +90,14 @@ def test_a_seed_fixes_the_path_and_units_only_scale_it():
 def test_random_drift_has_its_density_and_margin(d, density, margin, seed):
     drift = random_drift(d, density, margin=margin, seed=seed)
     edges = drift[~np.eye(d, dtype=bool)]
-    assert np.count_nonzero(edges) == round(density * d * (d - 1))
+    assert np.count_nonzero(edges) == max(round(density * d * (d - 1)), density > 0 and d > 1)
     assert (np.abs(edges) <= 1).all()
     assert np.linalg.eigvals(drift).real.min() == pytest.approx(margin, abs=1e-3)
+
+
+def test_two_series_have_an_edge():
+    assert {np.count_nonzero(random_drift(2, seed=seed)) for seed in range(10)} == {3}
+    assert np.count_nonzero(random_drift(2, 0)) == 2
 
 
 def test_edges_per_row():
