@@ -1,5 +1,6 @@
 """`cvxou.fit`: from raw data to a tuned, certified, labelled model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,21 @@ def fit(
     free: Entries | None = None,
     threads: int | None = None,
     progress: bool = False,
-    **reading: Any,
+    time: Any = None,
+    columns: Sequence[str | int] | None = None,
+    inputs: Any = None,
+    group: Any = None,
+    long: Any = None,
+    missing: Any = None,
+    skip: Any = None,
+    header: Any = None,
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    dayfirst: bool | None = None,
+    zone: str | None = None,
+    scheduler: str | None = None,
 ) -> Fit:
     """Fit dX = -drift (X - mean) dt + noise + jumps, with a sparse drift.
 
@@ -59,7 +74,23 @@ def fit(
         free: Entries to leave unpenalised, given in the same way. The diagonal is always free.
         threads: The most cores to use; all by default.
         progress: Whether long work shows a bar on a terminal.
-        **reading: `time`, `columns`, `group` and the other keywords of `cvxou.data.read`.
+        time: The time column; several, as in ["year", "month"] or ["day", "beep"]; an array of times; or
+            False to take the rows as they stand.
+        columns: The series to fit, by name or by position from 0.
+        inputs: Columns that drive the series and are not modelled, or a table with a row for each row.
+        group: The column or columns that say which path a row belongs to, or False for none.
+        long: For a table with a row for each series and time, the column that names the series, and if need
+            be the one that holds the values, as in ["ticker", "close"]; or False.
+        missing: The numbers and words that stand for a missing value; [] for no number.
+        skip: Lines of the file to ignore, counted from 1, as in [2, "10-20", "500-"].
+        header: The line or lines that name the columns, or False if none does.
+        sheet: The sheet of an xlsx file, by name or by position from 0.
+        separator: The mark between the cells of a text file.
+        decimal: The decimal mark, "." or ",".
+        encoding: That of a text file, such as "cp1252" or "utf-16", if it is not UTF-8.
+        dayfirst: Whether 01/02/2024 is 1 February or 2 January.
+        zone: The time zone of local times that cross a clock change, such as "Europe/Paris".
+        scheduler: The address of a Dask scheduler whose workers read the files.
     """
     checks.choice("penalty", penalty, PENALTIES)
     lam = None if lam is None else checks.number("lam", lam, zero=True)
@@ -70,6 +101,23 @@ def fit(
     if not isinstance(jumps, bool | np.bool_):
         raise ValueError(f"jumps must be True or False, not {jumps!r}")
     threads = thread_count(threads)
+    reading: dict[str, Any] = {
+        "time": time,
+        "columns": columns,
+        "inputs": inputs,
+        "group": group,
+        "long": long,
+        "missing": missing,
+        "skip": skip,
+        "header": header,
+        "sheet": sheet,
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+        "dayfirst": dayfirst,
+        "zone": zone,
+        "scheduler": scheduler,
+    }
 
     with serial_blas():
         panel = read(data, dt=dt, threads=threads, progress=progress, **reading)

@@ -1,12 +1,12 @@
 """The command's options and help."""
 
-import csv
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path
 from typing import Any, NoReturn
 
 from cvxou import __version__
 from cvxou.cli import verify
+from cvxou.cli.reading import add_reading_options
 
 EXAMPLES = {
     "demo": ["demo"],
@@ -49,19 +49,6 @@ def _examples(lines: list[str]) -> dict[str, Any]:
     return {"epilog": epilog, "formatter_class": RawDescriptionHelpFormatter, "allow_abbrev": False}
 
 
-def names(text: str) -> list[str]:
-    """Names between commas; one that holds a comma goes in double quotes."""
-    return next(csv.reader([text], skipinitialspace=True))
-
-
-def time_columns(text: str) -> list[str] | str | bool:
-    return text != "none" and (names(text) if "," in text else text)
-
-
-def line_numbers(text: str) -> list[int]:
-    return [int(part) for part in text.split(",")]
-
-
 def _demo(command: ArgumentParser) -> None:
     command.add_argument("--seed", type=int, default=0, help="which system to draw (default: 0)")
 
@@ -70,22 +57,7 @@ def _fit(command: ArgumentParser) -> None:
     kinds = "CSV, TSV, Parquet, xlsx or npy, or a folder of Parquet files; several are separate paths"
     command.add_argument("files", type=Path, nargs="+", metavar="FILE", help=kinds)
 
-    add = command.add_argument_group("reading").add_argument
-    add("--dt", type=float, help="the length of one step, which sets the unit of time")
-    add("--time", type=time_columns, metavar="NAMES", help="the time column; year,month,day; or none")
-    add("--columns", type=names, action="extend", metavar="NAMES", help="the series to fit, as in a,b,c")
-    add("--group", metavar="NAME", help="the column that says which path a row belongs to")
-    add(
-        "--skip-row",
-        type=line_numbers,
-        action="extend",
-        dest="skip",
-        metavar="N",
-        help="ignore line N, counted from 1",
-    )
-    add("--day-first", action="store_const", const=True, dest="dayfirst", help="01/02/2024 is 1 February")
-    add("--month-first", action="store_const", const=False, dest="dayfirst", help="01/02/2024 is 2 January")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves a doubt")
+    add_reading_options(command)
 
     add = command.add_argument_group("model").add_argument
     add(
@@ -100,7 +72,6 @@ def _fit(command: ArgumentParser) -> None:
 
     add = command.add_argument_group("running").add_argument
     add("--threads", type=int, metavar="N", help="use at most N cores (default: all)")
-    add("--scheduler", metavar="ADDRESS", help="read the data on this Dask cluster")
 
     add = command.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print one JSON object in place of the summary")

@@ -11,6 +11,7 @@ import numpy as np
 import cvxou
 from cvxou import checks
 from cvxou.cli import output
+from cvxou.cli.reading import reading_options
 from cvxou.data import read
 from cvxou.data.rows import counted
 from cvxou.results.files import check_free, drafts
@@ -67,8 +68,7 @@ def fit(options: Namespace) -> int:
             raise ValueError(f"--out would replace the data in {options.out}; choose another folder")
         check_free(files, options.overwrite)
     data = options.files[0] if len(options.files) == 1 else options.files
-    same = ("dt", "time", "columns", "group", "skip", "dayfirst", "decimal", "scheduler")
-    reading = {name: getattr(options, name) for name in same}
+    reading = reading_options(options)
     reading |= {"threads": thread_count(options.threads), "progress": True}
     mean: Any = {"shared": True, "each": "each", "none": False}[options.mean]
     found = cvxou.fit(

@@ -11,7 +11,8 @@
 """
 
 from cvxou.data.chunks import Chunk
+from cvxou.data.clock import Clock
 from cvxou.data.panel import Panel
 from cvxou.data.reading import read
 
-__all__ = ["Chunk", "Panel", "read"]
+__all__ = ["Chunk", "Clock", "Panel", "read"]

@@ -12,9 +12,9 @@ LEAD = 21
 without costing the other series a step."""
 
 
-def chunk_rows(series: int) -> int:
-    """Rows in a chunk: about a megabyte, but enough to outweigh the d x d sums that it produces."""
-    return WINDOW * max(2**17 // (series * WINDOW), series // 32, 4)
+def chunk_rows(columns: int) -> int:
+    """Rows in a chunk: about four megabytes, but enough to outweigh the d x d sums that it produces."""
+    return max(2**19 // columns, 4 * columns, 512)
 
 
 @dataclass(frozen=True)
@@ -34,3 +34,5 @@ class Chunk:
     start: int
     lead: int
     """min(start, LEAD)."""
+    times: Array
+    """(lead + rows,): the position of each row on the model's time axis, in the unit of `steps`."""

@@ -1,6 +1,7 @@
-"""How long each step is: one to a row on a calendar grid, and otherwise the time that passed."""
+"""The model's time axis: where each row lies on it, and how long each step is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,51 +9,180 @@ from cvxou.checks import Array
 from cvxou.data.rows import Times, elapsed
 
 DAY = 86400.0
+YEAR = 365.2425 * DAY
 UNITS = {"day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0, "millisecond": 1e-3, "microsecond": 1e-6}
-GRIDS = {"day": (1, 0), "week": (7, 0), "month": (30.5, 3), "quarter": (91.3, 4), "year": (365.25, 4)}
-"""Days in a period, and how many more or fewer still count as one period."""
+GRIDS = {"day": DAY, "week": 7 * DAY, "month": YEAR / 12, "quarter": YEAR / 4, "year": YEAR}
 ON_GRID = 0.8
 """Dates are on a grid if this share of their steps is one period."""
+KINDS = {"M": "stamps", "m": "durations", "c": "counters"}
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Turns gaps between stamps, in seconds or in the numbers given, into steps."""
+    """Places the data's own times on the model's axis, and back. It is saved with a fit.
 
-    dt: float
-    unit: str
-    note: str
+    Example:
+        >>> Clock(unit="hour", kind="stamps", origin="2024-01-01", typical=3600.0).times(["2024-01-02"])
+        array([24.])
+    """
+
+    dt: float = 1.0
+    """The typical step, in the model's unit."""
+    unit: str = "step"
+    kind: str = "rows"
+    """What gave the times: "rows", "numbers", "counters", "durations" or "stamps"."""
     typical: float = 1.0
-    """The gap that makes a step of dt."""
+    """The gap that makes a step of dt, in seconds or in the numbers given."""
     slack: float = 0.0
     """Gaps this close to the typical one are exactly one step."""
-    longest: float = np.inf
+    longest: float = 1e300
     """A longer gap is a hole, which breaks the path."""
-    calendar: bool = False
+    origin: str = ""
+    """The stamp at time 0."""
+    grid: str = ""
+    """The calendar period that each row counts as, if there is one."""
+    weekdays: str = ""
+    """The days on which time passes, from Monday, as in "1111100"; empty for all."""
+    anchor: str = ""
+    """The pandas offset that monthly stamps keep to, such as "ME" for month ends."""
+    zone: str = ""
+    aware: bool = True
+    """Whether the data's own stamps carried the zone."""
+    cycle: float = 0.0
+    """The length of a day in prompts, for counters."""
 
-    def steps(self, gaps: Array) -> Array:
-        """The length of each step, or 0 where none is taken."""
-        others = 0.0 if self.calendar else np.where(gaps > self.longest, 0.0, gaps * (self.dt / self.typical))
-        return np.where((np.abs(gaps - self.typical) <= self.slack) & (gaps > 0), self.dt, others)
+    @property
+    def dated(self) -> bool:
+        return self.kind == "stamps"
+
+    @property
+    def timed(self) -> bool:
+        return self.kind != "rows"
+
+    @property
+    def periods(self) -> dict[str, float]:
+        """The calendar's periods that are longer than a step, in the model's unit."""
+        share = self.weekdays.count("1") / 7 or 1.0
+        seconds = {"day": DAY, "week": 7 * DAY * share, "year": YEAR * share} if self.dated else {}
+        return {name: size / self.typical * self.dt for name, size in seconds.items() if size > self.typical}
+
+    def times(self, stamps: Any) -> Array:
+        """The position on the axis of each stamp, duration or number."""
+        if not self.dated:
+            return self.positions(np.atleast_1d(stamps))
+        import pandas as pd
+
+        index = stamps if isinstance(stamps, pd.Index) else pd.Index(stamps if np.ndim(stamps) else [stamps])
+        index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else pd.DatetimeIndex(index)
+        return self.positions(instants(index, self.zone))
+
+    def stamps(self, times: Any) -> Any:
+        """The inverse of `times`, as a pandas index."""
+        import pandas as pd
+
+        counts = np.atleast_1d(np.asarray(times, float)) / self.dt
+        if not self.timed:
+            return pd.Index(counts * self.dt)
+        if self.kind not in ("stamps", "durations"):
+            return pd.Index(counts * self.typical)
+        origin = np.datetime64(self.origin or "NaT", "us")
+        whole = np.floor(counts + 1e-6).astype(np.int64)
+        start: Any = origin if self.dated else np.timedelta64(0, "us")
+        if self.weekdays:
+            day = origin.astype("M8[D]")
+            start = np.busday_offset(day, whole, "forward", self.weekdays) + (origin - day)
+        elif self.anchor:
+            months = origin.astype("M8[M]") + whole * round(12 * self.typical / YEAR)
+            first = pd.DatetimeIndex(months.astype("M8[us]"))
+            if self.anchor == "MS":
+                first += pd.to_timedelta(np.minimum(first.days_in_month, pd.Timestamp(origin).day) - 1, "D")
+            else:
+                first += 0 * pd.tseries.frequencies.to_offset(self.anchor)
+            start = first.to_numpy() + (origin - origin.astype("M8[D]"))
+        rest = (counts - whole).round(6) if self.weekdays or self.anchor else counts
+        index = pd.Index(start + np.round(rest * self.typical * 1e6).astype("m8[us]"))
+        if self.zone:
+            wall = self.zone if self.grid or self.weekdays else "UTC"
+            index = index.tz_localize(wall, np.ones(len(index), bool), "shift_forward").tz_convert(self.zone)
+        return index if self.aware else index.tz_localize(None)
+
+    def local(self, times: Times) -> Times:
+        """Instants as the wall clock showed them."""
+        if self.zone in ("", "UTC"):
+            return times
+        import pandas as pd
+
+        return pd.DatetimeIndex(times, tz="UTC").tz_convert(self.zone).tz_localize(None).to_numpy()
+
+    def positions(self, times: Times) -> Array:
+        """`times`, for the reader's own arrays, in which stamps with a zone are in UTC."""
+        if times.dtype.kind == "c":
+            return (times.real * self.cycle + times.imag) * (self.dt / self.typical)
+        if not self.dated:
+            scale = self.dt / self.typical if self.timed else 1.0
+            return elapsed(np.zeros_like(times), times) * scale
+        origin = np.array([self.origin], "M8")
+        times = self.local(times) if self.grid or self.weekdays else times
+        counts = elapsed(origin, times) / self.typical
+        counts = counts.round() if self.grid else counts
+        if self.weekdays:
+            first, days = origin.astype("M8[D]"), np.floor(counts)
+            dates = first + days.astype("m8[D]")
+            counts = np.busday_count(first, dates, self.weekdays) + counts - days
+        return counts * self.dt
+
+    def steps(self, times: Times) -> Array:
+        """The length of the step between each two rows, or 0 across a hole."""
+        gaps = elapsed(times[:-1], times[1:])
+        steps = gaps * (self.dt / self.typical)
+        if self.weekdays:
+            between = np.diff(self.positions(times))
+            steps = np.where(gaps > DAY / 2, self.dt if self.grid else np.maximum(between, steps / 7), steps)
+        steps[np.abs(gaps - self.typical) <= self.slack] = self.dt
+        steps[(gaps > self.longest) | (gaps <= 0)] = 0.0
+        return steps
+
+    def describe(self, source: str, even: bool) -> str:
+        """A sentence for the summary. `source` says where the times come from."""
+        if not self.timed:
+            if self.unit == "step":
+                return "Time is counted in steps, one to a row; dt= (--dt) sets their length."
+            return f"Each row is one step of {self.dt:g} {self.unit}s."
+        if self.grid:
+            length = f" of {self.dt:g} time units" * (self.unit == "time unit")
+            return f"Time comes from {source}: each row is one {self.grid}{length}."
+        unit, size = _unit(self.typical) if self.kind in ("stamps", "durations") else ("", 1.0)
+        step = f"{self.typical / size:g}" + f" {unit}{'s' * (self.typical != size)}" * bool(unit)
+        counted = f", counted as {self.dt:g} time units" * (self.dt != self.typical / size)
+        return f"Time comes from {source}: {'each' if even else 'the typical'} step is {step}{counted}."
 
 
-def row_clock(dt: float | None) -> Clock:
-    """The clock of rows that have no times."""
-    if dt is None:
-        return Clock(1.0, "step", "Time is counted in steps, one to a row; dt= (--dt) sets their length.")
-    return Clock(dt, "time unit", f"Each row is one step of {dt:g} time units.")
+def instants(stamps: Any, zone: str) -> Times:
+    """A DatetimeIndex in UTC, taking it to be in `zone` if it has none. With no zone, its wall clock."""
+    if not zone:
+        return stamps.tz_localize(None).to_numpy()
+    if stamps.tz is None:  # of an hour that comes twice, a stamp is the first unless a later one came before
+        wall = stamps.to_numpy()
+        late = wall[1:] <= np.maximum.accumulate(wall)[:-1]
+        near = wall[1:] > np.maximum.accumulate(wall)[:-1] - np.timedelta64(1, "h")
+        stamps = stamps.tz_localize(zone, np.r_[True, ~(late & near)][: len(wall)], "shift_forward")
+    return stamps.tz_convert(None).to_numpy()
 
 
-def find_clock(before: Times, after: Times, dt: float | None, source: str) -> Clock:
-    """The clock that fits a sample of steps, given by their two ends. `source` says where they come from."""
+def find_clock(before: Times, after: Times, dt: float | None, zone: str = "", aware: bool = True) -> Clock:
+    """The clock that fits a sample of steps, given by their two ends."""
+    clock = Clock(kind=KINDS.get(after.dtype.kind, "numbers"), zone=zone, aware=aware)
+    if clock.dated and (grid := _calendar(clock, clock.local(before), clock.local(after))):
+        return replace(grid, dt=dt, unit="time unit") if dt else grid
     gaps = elapsed(before, after)
-    if before.dtype.kind == "M" and (grid := _calendar_grid(before, after)):
-        period, days, slack = grid
-        length = f" of {dt:g} time units" if dt else ""
-        note = f"Time comes from {source}: each row is one {period}{length}."
-        return Clock(dt or 1.0, "time unit" if dt else period, note, days * DAY, slack * DAY, calendar=True)
+    if clock.dated:
+        clock = replace(clock, origin=str(before[0]))
+    elif clock.kind == "counters":
+        gaps = gaps[np.isfinite(gaps)] if np.isfinite(gaps).any() else np.ones(1)
+        clock = replace(clock, cycle=float(np.ptp(np.r_[before, after].imag) + gaps.min()))
 
-    typical, high = np.quantile(gaps, [0.5, 0.95], method="lower")
+    ordered = np.sort(gaps)
+    typical, high = ordered[(len(gaps) - 1) // 2], ordered[int(0.95 * (len(gaps) - 1))]
     # Once dt says that the steps are regular, jitter counts as rounding too.
     slack = 0.1 * typical if dt else min(1e-4 * typical + _rounding(after), 0.05 * typical)
     same = np.abs(gaps - typical) <= slack
@@ -60,18 +190,50 @@ def find_clock(before: Times, after: Times, dt: float | None, source: str) -> Cl
         typical = float(f"{gaps[same].mean():.12g}")
     elif dt:
         raise ValueError(
-            f"dt= (--dt) sets the length of a regular step, but the times in {source} are irregular; "
+            "dt= (--dt) sets the length of a regular step, but the times are irregular; "
             "leave dt out, or pass time=False (--time none) to count one step a row"
         )
-    unit, size = "step" if typical == 1 and same.all() else "time unit", 1.0
-    if after.dtype.kind in "mM":
-        unit = next((name for name, size in UNITS.items() if typical >= 0.9 * size), "microsecond")
-        size = UNITS[unit]
-    note = f"Time comes from {source}: {'each' if same.all() else 'the typical'} step is {typical / size:g}"
-    note += f" {unit}{'' if typical == size else 's'}" if after.dtype.kind in "mM" else ""
-    if dt:
-        unit, note = "time unit", f"{note}, counted as {dt:g} time units"
-    return Clock(dt or float(typical / size), unit, note + ".", typical, slack, longest=10 * high)
+    unit, size = "step" if typical == 1 and (gaps % 1 == 0).all() else "time unit", 1.0
+    if clock.kind in ("stamps", "durations"):
+        unit, size = _unit(typical)
+    clock = replace(clock, typical=float(typical), slack=float(slack), longest=float(10 * high))
+    return replace(clock, dt=dt or float(typical / size), unit="time unit" if dt else unit)
+
+
+def adopt(clock: Clock, own: Clock | None, kind: str) -> Clock:
+    """A fit's clock, for new data whose times are of this kind. `own` is their own, if they have steps."""
+    if kind == "rows":
+        return Clock(clock.dt, clock.unit)
+    if (
+        not clock.timed
+    ):  # numbers are in the unit of the dt that was given; else the typical step is the fit's
+        if own is None:
+            return Clock(clock.dt, clock.unit)
+        real = kind == "numbers" and clock.unit != "step" and own.unit != "step"
+        return replace(own, dt=own.dt if real else clock.dt, unit=clock.unit)
+    if kind != clock.kind:
+        raise ValueError(
+            f"the times of the fit are {clock.kind}, but those of these data are {kind}; "
+            "pass time=False (--time none) to count one of the fit's steps a row"
+        )
+    if own is None or (clock.grid and own.grid == clock.grid):
+        return clock
+    if clock.grid == "trading day" and own.grid == "day":  # too few rows to show a weekend, or rows for them
+        return clock
+    longest = max(clock.longest, own.longest)
+    if clock.grid and abs(own.typical / clock.typical - 1) > 0.2:
+        origin = clock.origin
+        if clock.zone and not clock.weekdays:  # off the grid, the origin is an instant
+            import pandas as pd
+
+            origin = str(instants(pd.DatetimeIndex([origin]), clock.zone)[0])
+        return replace(clock, grid="", anchor="", slack=0.0, longest=longest, origin=origin)
+    return clock if clock.grid else replace(clock, longest=longest)
+
+
+def _unit(seconds: float) -> tuple[str, float]:
+    name = next((name for name, size in UNITS.items() if seconds >= 0.9 * size), "microsecond")
+    return name, UNITS[name]
 
 
 def _rounding(times: Times) -> float:
@@ -83,22 +245,35 @@ def _rounding(times: Times) -> float:
     return float(2 * np.spacing(np.float32(largest) if single else largest))
 
 
-def _calendar_grid(before: Times, after: Times) -> tuple[str, float, float] | None:
-    """The period that dates follow, if any, and the middle and half-width in days of the gaps it allows."""
+def _calendar(clock: Clock, before: Times, after: Times) -> Clock | None:
+    """The clock of dates that follow a period of the calendar."""
     gaps = elapsed(before, after) / DAY
     days = np.round(gaps)
     whole = (days > 0) & (np.abs(gaps - days) <= 0.15)  # allows for a clock change or an early close
-    if (days > 1).any():
-        # Only the weekly pattern matters, not which days are the weekend, so count days from any one date.
-        start, end = (np.round(elapsed(before[:1], ends) / DAY).astype("M8[D]") for ends in (before, after))
-        use = np.bincount((np.concatenate([start, end]).astype(int) + 3) % 7, minlength=7)  # day 0: Thursday
-        trading = use > 0.1 * use.max()
-        if (
-            trading.sum() in (5, 6)
-            and np.mean(whole & (np.busday_count(start, end, trading) == 1)) >= ON_GRID
-        ):
-            return "trading day", 4.0, 3.5
-    for period, (length, slack) in GRIDS.items():
-        if np.mean(whole & (np.abs(days - length) <= slack)) >= ON_GRID:
-            return period, length, 0.49 * length
+    if whole.mean() < ON_GRID:
+        return None
+    clock, first = replace(clock, origin=str(before[0])), before[:1].astype("M8[D]")
+    start, end = (first + (elapsed(before[:1], t) / DAY).round().astype("m8[D]") for t in (before, after))
+    dates = np.r_[start, end]
+    use = np.bincount((dates.astype(int) + 3) % 7, minlength=7)  # day 0 was a Thursday
+    weekdays = "".join("01"[int(count > 0.1 * use.max())] for count in use)
+    if (days > 1).any() and weekdays.count("1") in (5, 6):
+        on_grid = np.mean(whole & (np.busday_count(start, end, weekdays) == 1)) >= ON_GRID
+        if on_grid:
+            grid = "trading day"
+            return replace(clock, unit=grid, grid=grid, typical=DAY, longest=7.5 * DAY, weekdays=weekdays)
+    for grid, size in GRIDS.items():
+        monthly = size > 7 * DAY
+        if np.mean(whole & (np.abs(days - size / DAY) <= 4 * monthly)) >= ON_GRID:
+            clock = replace(clock, unit=grid, grid=grid, typical=size, slack=0.49 * size, longest=1.49 * size)
+            return replace(clock, anchor=_anchor(dates)) if monthly else clock
     return None
+
+
+def _anchor(dates: Times) -> str:
+    months = dates.astype("M8[M]")
+    first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+    places = {"MS": first, "ME": last, "BMS": np.busday_offset(first, 0, "forward")}
+    places["BME"] = np.busday_offset(last, 0, "backward")
+    shares = {name: np.mean(dates == place) for name, place in places.items()}
+    return max(shares, key=shares.__getitem__) if max(shares.values()) > 0.5 else "MS"

@@ -13,7 +13,7 @@ from cvxou.checks import Index
 from cvxou.data.chunks import LEAD, Chunk
 from cvxou.data.clock import Clock
 from cvxou.data.parts import Part
-from cvxou.data.rows import Rows, Times, elapsed, join
+from cvxou.data.rows import Rows, Times, join
 from cvxou.data.stream import Reader, Stream, task
 from cvxou.runtime import ordered_map
 
@@ -34,17 +34,19 @@ class Cutter:
     path_starts: Index
     size: int
     """Rows in a chunk."""
+    origins: Index
+    lead: int = LEAD
 
     def span(self, start: int) -> tuple[int, int]:
         """The rows that a chunk is made from: one more than its lead, to time the first step."""
-        return max(start - LEAD - 1, 0), min(start + self.size, self.rows)
+        return max(start - self.lead - 1, 0), min(start + self.size, self.rows)
 
     def pieces(self, blocks: Iterable[Rows], row: int) -> Iterator[tuple[int, Rows]]:
         """Each block's share of each chunk, for blocks that begin at `row` of the input."""
         row, size = row - self.offset, self.size
         for block in blocks:
             block, end = Rows(block.values, block.times), row + len(block)
-            for start in range(max(row, 0) // size * size, min(end + LEAD + 1, self.rows), size):
+            for start in range(max(row, 0) // size * size, min(end + self.lead + 1, self.rows), size):
                 low, high = self.span(start)
                 if max(low, row) < min(high, end):
                     yield start, block[max(low - row, 0) : high - row]
@@ -68,14 +70,14 @@ class Cutter:
         return np.require(values, float, ["C", "A", "E"])
 
     def chunk(self, start: int, pieces: list[Rows]) -> tuple[Chunk, Times | None]:
-        rows, lead = join(pieces), min(start, LEAD)
+        rows, lead = join(pieces), min(start, self.lead)
         low, high = start - lead, self.span(start)[1]
         extra = len(rows) - (high - low)
-        if rows.times is None:
+        if rows.times is None or not self.clock.timed:
             steps = np.full(high - low, self.clock.dt)
         else:
             steps = np.zeros(high - low)
-            steps[1 - extra :] = self.clock.steps(elapsed(rows.times[:-1], rows.times[1:]))
+            steps[1 - extra :] = self.clock.steps(rows.times)
         first, last = self.path_starts.searchsorted((low, high))
         starts = self.path_starts[first:last] - low
         steps[starts] = 0.0
@@ -83,7 +85,11 @@ class Cutter:
         if len(starts):
             paths += np.bincount(starts, minlength=len(paths)).cumsum()
         rows = rows[extra:]
-        return Chunk(self.select(rows.values), steps, paths, start, lead), rows.times
+        if rows.times is None or not self.clock.timed:
+            times = (np.arange(low, high) + self.offset - self.origins[paths]) * self.clock.dt
+        else:
+            times = self.clock.positions(rows.times)
+        return Chunk(self.select(rows.values), steps, paths, start, lead, times), rows.times
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxou import checks
+from cvxou.data.clock import Clock
 from cvxou.data.order import sort
 from cvxou.data.panel import Panel
 from cvxou.data.parts import HEAD_ROWS, INDEX, FileOptions, Part, Source
@@ -28,6 +29,65 @@ def read(
     dt: float | None = None,
     time: Any = None,
     columns: Sequence[str | int] | None = None,
+    inputs: Any = None,
+    group: Any = None,
+    long: Any = None,
+    missing: Any = None,
+    skip: Any = None,
+    header: Any = None,
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    dayfirst: bool | None = None,
+    zone: str | None = None,
+    scheduler: str | None = None,
+    clock: Clock | None = None,
+    threads: int = 1,
+    progress: bool = False,
+) -> Panel:
+    """Survey `data` and return it ready for passes. The options are those of `cvxou.fit`."""
+    if isinstance(data, Panel):
+        return data
+    if any(option is not None for option in (long, missing, header, sheet, separator, encoding, zone)):
+        raise NotImplementedError("long, missing, header, sheet, separator, encoding and zone")
+    group = group[0] if isinstance(group, list) else group
+    skip = skip and [int(line) for line in _as_list(skip) or ()]
+    options: dict[str, Any] = {
+        "dt": dt,
+        "time": time,
+        "group": group,
+        "skip": skip,
+        "dayfirst": dayfirst,
+        "decimal": decimal,
+    }
+    options |= {"scheduler": scheduler, "threads": threads, "progress": progress, "clock": clock}
+    panel = _read(data, columns=columns, **options)
+    if inputs is None:
+        return panel
+    if isinstance(inputs, str | int) or (isinstance(inputs, list | tuple) and np.ndim(inputs) == 1):
+        driving = _read(data, columns=inputs, **options).names
+        names = tuple(name for name in panel.names if name not in driving)
+        panel = _read(data, columns=names + driving, **options)
+    else:
+        names, extra = panel.names, np.asarray(inputs, float).reshape(len(inputs), -1)
+        driving = tuple(map(str, getattr(inputs, "columns", [f"u{j}" for j in range(extra.shape[1])])))
+        rows = panel._stream.parts[0].content
+        both = np.c_[rows.values[:, panel._cutter.columns], extra]
+        stream = replace(panel._stream, parts=[Part("data", replace(rows, values=both))])
+        panel = replace(
+            panel, _stream=stream, _cutter=replace(panel._cutter, columns=np.arange(both.shape[1]))
+        )
+    size = len(names)
+    return replace(panel, names=names, input_names=driving, first=panel.first[:size], last=panel.last[:size])
+
+
+def _read(
+    data: Any,
+    *,
+    dt: float | None = None,
+    time: Any = None,
+    columns: Sequence[str | int] | None = None,
     group: str | None = None,
     skip: Sequence[int] | None = None,
     dayfirst: bool | None = None,
@@ -35,6 +95,7 @@ def read(
     scheduler: str | None = None,
     threads: int = 1,
     progress: bool = False,
+    clock: Clock | None = None,
 ) -> Panel:
     """Survey `data` and return it ready for passes.
 
@@ -99,7 +160,9 @@ def read(
     stamps = ", ".join(layout.stamps.columns) if layout and layout.stamps else None
     time_source = "the times given" if stamps is None else "the index" if stamps == INDEX else repr(stamps)
     plain = isinstance(source.columns, int)
-    request = Request(source.name, names, np.array(positions), wanted is not None, plain, dt, time_source)
+    request = Request(
+        source.name, names, np.array(positions), wanted is not None, plain, dt, time_source, clock
+    )
     return survey(stream, request, source.streamed, notes)
 
 

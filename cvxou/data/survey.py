@@ -8,7 +8,7 @@ import numpy as np
 from cvxou.checks import Index, Mask
 from cvxou.data.census import Census, best_series, take_census
 from cvxou.data.chunks import LEAD, chunk_rows
-from cvxou.data.clock import Clock, find_clock, row_clock
+from cvxou.data.clock import Clock, adopt, find_clock
 from cvxou.data.order import Outline
 from cvxou.data.panel import Panel
 from cvxou.data.parts import BLOCK_CELLS
@@ -33,26 +33,31 @@ class Request:
     """They are an array's columns, known by position, so only hopeless ones may be."""
     dt: float | None
     time_source: str
+    clock: Clock | None = None
 
 
 def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -> Panel:
     outline, offsets = stream.outline()
     clock = _clock(stream, outline, offsets, request)
-    if clock.calendar:  # a date with no values is a holiday, or on other grids a hole
+    if clock.grid and not request.clock:  # a date with no values is a holiday, or on other grids a hole
         dated, stream = outline.rows, replace(stream, reader=replace(stream.reader, drop_blank=True))
         outline, offsets = stream.outline()
         if outline.rows < dated:
             clock = _clock(stream, outline, offsets, request)
-            holidays = " as holidays" * ("trading day" in clock.note)
+            holidays = " as holidays" * ("trading day" in clock.grid)
             notes.append(f"Passed over {counted(dated - outline.rows, 'date')} with no values{holidays}.")
 
     origins = np.array(list(outline.starts.values()))
     # The census is the same for chunks of any size, and large ones cost less.
-    cutter = Cutter(clock, request.columns, 0, outline.rows, origins, BLOCK_CELLS // len(request.columns))
+    cutter = Cutter(
+        clock, request.columns, 0, outline.rows, origins, BLOCK_CELLS // len(request.columns), origins
+    )
     paths = slice(None)
     while True:  # leaving rows out can make another series constant, so look again after any change
         census = run_pass(stream, offsets, Job(cutter, partial(take_census, cutter.rows)), "Checking values")
         _refuse_infinity(census, cutter, request)
+        if request.clock:
+            break
         keep = _choose(census, cutter, request, notes)
         low, high = _shared_rows(census, keep, cutter.rows)
         if keep.all() and high - low == cutter.rows:
@@ -61,9 +66,14 @@ def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -
         paths = slice(origins.searchsorted(low, side="right") - 1, origins.searchsorted(high))
         starts = np.maximum(origins[paths] - low, 0)
         cutter = replace(
-            cutter, columns=cutter.columns[keep], offset=low, rows=high - low, path_starts=starts
+            cutter,
+            columns=cutter.columns[keep],
+            offset=low,
+            rows=high - low,
+            path_starts=starts,
+            origins=origins[paths],
         )
-    if census.steps < LEAST_STEPS:
+    if census.steps < LEAST_STEPS and not request.clock:
         raise _too_few(request, census.steps)
 
     path_names = tuple(str(0 if label is None else label) for label in outline.starts)[paths]
@@ -80,8 +90,10 @@ def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -
         first=census.first,
         last=census.last,
         last_time=show(last_time),
-        notes=(clock.note, *notes, *_findings(census, cutter, outline.rows)),
+        notes=(clock.describe(request.time_source, True), *notes, *_findings(census, cutter, outline.rows)),
         streamed=streamed,
+        clock=clock,
+        input_names=(),
         _stream=stream,
         _offsets=offsets,
         _cutter=replace(cutter, size=chunk_rows(len(cutter.columns))),
@@ -93,17 +105,22 @@ def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -
 def _clock(stream: Stream, outline: Outline, offsets: Index, request: Request) -> Clock:
     """The clock, found from a sample of the steps."""
     count = outline.rows - len(outline.starts)
-    if count < LEAST_STEPS:
+    if count < LEAST_STEPS and not request.clock:
         raise _too_few(request, count)
     if outline.first_time is None:
-        return row_clock(request.dt)
+        if request.clock:
+            return adopt(request.clock, None, "rows")
+        return Clock(request.dt, "time unit") if request.dt else Clock()
+    if request.clock and not count:
+        return adopt(request.clock, None, request.clock.kind if request.clock.timed else "numbers")
     picks = np.arange(min(count, SAMPLE_STEPS))
     if count > SAMPLE_STEPS:  # multiples of the golden ratio spread evenly, and fall in with no weekly rhythm
         picks = np.unique((picks * (5**0.5 - 1) / 2 % 1 * count).astype(np.intp))
     starts = np.array(list(outline.starts.values()))
     ends = picks + np.searchsorted(starts - np.arange(len(starts)), picks, side="right")
     before, after = np.split(stream.times_at(np.r_[ends - 1, ends], offsets), 2)
-    return find_clock(before, after, request.dt, request.time_source)
+    own = find_clock(before, after, request.dt)
+    return adopt(request.clock, own, own.kind) if request.clock else own
 
 
 def _too_few(request: Request, steps: int) -> ValueError:
