@@ -3,12 +3,14 @@
 import math
 from types import SimpleNamespace
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import cvxou
 from cvxou import NotCertifiedError, Solution, paper
+from cvxou.paper import linear_program, observed
 
 DT = 0.05
 DRIFT = cvxou.random_drift(6, seed=3)
@@ -42,6 +44,34 @@ def test_selection_follows_section_5(path, penalty, penalise):
         assert_allclose(chosen.scores, scores, rtol=1e-6)
         assert chosen.lam == lams[np.argmin(scores)]
         assert_allclose(chosen.solution.coef, fits[np.argmin(scores)].coef, atol=1e-7)
+
+
+@pytest.mark.parametrize("penalise", ["whitened", "drift"])
+def test_selection_with_dantzig(path, penalise):
+    x, lams = path.path, [0.03, 100, 0.3]
+    fits = [paper.dantzig(x[:1601], DT, lam, SIGMA, penalise=penalise) for lam in lams]
+    losses = [paper.likelihood(fit.coef, x[1600:], DT, SIGMA) for fit in fits]
+    chosen = paper.select(x, DT, "dantzig", SIGMA, penalise=penalise, lams=lams)
+    assert_allclose(chosen.scores, losses)
+    assert_allclose(chosen.solution.coef, fits[np.argmin(losses)].coef)
+
+
+@pytest.mark.parametrize("sigma", [SIGMA, np.diag([0.5, 1, 2, 3, 0.7, 1])])
+def test_dantzig_on_the_drift_against_cvxpy(path, sigma):
+    states, drift = path.path[:-1], cp.Variable((6, 6))
+    moment = path.continuous.T @ states / (len(states) * DT)
+    gradient = np.linalg.inv(sigma @ sigma.T) @ (drift @ (states.T @ states / len(states)) + moment)
+    cp.Problem(cp.Minimize(cp.sum(cp.abs(drift))), [cp.abs(gradient) <= 0.1]).solve(cp.CLARABEL)
+    found = paper.dantzig(path.path, DT, 0.1, sigma, penalise="drift").coef
+    assert 6 < np.count_nonzero(found) < 36
+    assert_allclose(found, drift.value, atol=1e-6)
+
+
+def test_slope_takes_a_sequence(path):
+    x, flat = path.path, np.full(36, 2.0)
+    assert_allclose(paper.slope(x, DT, 0.05, sequence=flat).coef, paper.lasso(x, DT, 0.1).coef, atol=1e-7)
+    slope = paper.select(x, DT, "slope", rule="ratio", lams=[0.05, 0.01], sequence=flat)
+    assert_allclose(2 * slope.scores, paper.select(x, DT, rule="ratio", lams=[0.1, 0.02]).scores, rtol=1e-6)
 
 
 def test_the_ratio_rule_keeps_almost_nothing(path):
@@ -82,7 +112,13 @@ def test_lemma_2_1(path):
         ("lams", lambda x: paper.select(x, DT, lams=[])),
         ("lams", lambda x: paper.select(x, DT, lams=[1, -1])),
         ("x", lambda x: paper.select(x[:2], DT)),
-        ("x", lambda x: paper.dantzig(np.ones((3, paper.MAX_DANTZIG + 1)), DT, 1)),
+        ("x", lambda x: paper.dantzig(np.ones((3, 301)), DT, 1)),
+        ("x", lambda x: paper.dantzig(np.ones((3, 18)), DT, 1, np.eye(18) + 1, penalise="drift")),
+        ("x", lambda x: paper.mle(np.ma.masked_greater(x, 2), DT)),
+        ("continuous", lambda x: paper.select(x, DT, continuous=np.ma.masked_less(np.diff(x, axis=0), 0))),
+        ("lam", lambda x: paper.dantzig(x, DT, -1)),
+        ("sequence", lambda x: paper.slope(x, DT, 1, sequence=[3, 2, 1])),
+        ("sequence", lambda x: paper.select(x, DT, "dantzig", sequence=np.ones(36))),
         ("drift", lambda x: paper.likelihood(np.eye(2), x, DT)),
         ("nonzeros", lambda x: paper.lasso_lam(10, 2, 5, 1, 1)),
         ("horizon", lambda x: paper.slope_lam(0, 1, 1)),
@@ -97,7 +133,7 @@ def test_an_uncertified_estimate_is_raised_as_a_drift(path, monkeypatch):
     def stall(*_):
         raise NotCertifiedError("a gap of 0.5", Solution(np.eye(6), 0.0, 0.5))
 
-    monkeypatch.setattr(paper, "solve_path", stall)
+    monkeypatch.setattr(observed, "solve_path", stall)
     with pytest.raises(NotCertifiedError, match="gap") as caught:
         paper.lasso(path.path, DT, 0.1, SIGMA)
     assert_allclose(caught.value.solution.coef, SIGMA)
@@ -106,6 +142,6 @@ def test_an_uncertified_estimate_is_raised_as_a_drift(path, monkeypatch):
 @pytest.mark.parametrize("row", [None, np.zeros(18)])
 def test_a_wrong_linear_program_is_not_returned(path, monkeypatch, row):
     result = SimpleNamespace(x=row, eqlin=SimpleNamespace(marginals=np.zeros(6)))
-    monkeypatch.setattr(paper, "linprog", lambda *_, **__: result)
+    monkeypatch.setattr(linear_program, "linprog", lambda *_, **__: result)
     with pytest.raises(NotCertifiedError, match="gap"):
         paper.dantzig(path.path, DT, 0.01)
