@@ -1,131 +1,139 @@
-"""Section 5 of the paper, and checks of its theory. Rewrites the tables and pictures of docs/paper.md."""
+"""Section 5 of the paper, heavier tails, and checks of the theory: the tables and figures of docs/paper.md.
 
-import itertools
+python validation/paper.py [PART ...] [--write]
+"""
+
+from functools import partial
 
 import matplotlib
 import numpy as np
 from matplotlib import pyplot
-from publish import publish, publish_figure, table
+from publish import command_line, publish, publish_figure, table
 
 import cvxou
 from cvxou import paper, reference
-from cvxou.simulation import CompoundPoisson
+from cvxou.simulation import CompoundPoisson, Stable
 
 DT = 0.01
 PENALTIES = ("lasso", "slope")
-RULES = ("loss", "ratio")
-DIMENSIONS = range(10, 31, 2)
-REPEATS = 10
 CONSTANT = 1.0
 """c_* in the theoretical lam."""
 
 
-def save(figure, name):
-    publish_figure(figure, name)
-    pyplot.close(figure)
+def section_5(x, dt, sigma, continuous, penalty, rule):
+    return paper.select(x, dt, penalty, sigma, continuous, penalise="drift", rule=rule)
 
 
-class Experiment:
-    """One path of section 5, with maximum likelihood and each estimator under each selection rule."""
-
-    def __init__(self, drift, sigma, horizon, rate, rng):
-        self.drift, self.sigma = drift, sigma
-        jumps = CompoundPoisson(rate, common=True)
-        self.x, self.continuous = cvxou.simulate(
-            drift, round(horizon / DT), DT, sigma=sigma, jumps=jumps, method="euler", seed=rng
-        )
-        self.chosen = {
-            (penalty, rule): paper.select(
-                self.x, DT, penalty, sigma, self.continuous, penalise="drift", rule=rule
-            )
-            for penalty in PENALTIES
-            for rule in RULES
-        }
-        self.estimates = {"mle": paper.mle(self.x, DT, sigma, self.continuous).coef}
-        self.estimates |= {key: choice.solution.coef for key, choice in self.chosen.items()}
-
-    def differences(self):
-        """(largest relative difference, same zeros) of each estimate, against the reference's."""
-        cut = 4 * len(self.continuous) // 5
-        others = {"mle": reference.mle(self.x, DT, self.sigma, self.continuous)}
-        for key, choice in self.chosen.items():
-            training = (self.x[: cut + 1], DT, choice.lam, self.sigma, self.continuous[:cut])
-            others[key] = getattr(reference, key[0])(*training, penalise="drift")
-        for key, other in others.items():
-            ours = self.estimates[key]
-            yield (
-                np.abs(ours - other.coef).max() / np.abs(ours).max(),
-                np.array_equal(ours == 0, other.coef == 0),
-            )
-
-
-def label(key):
-    return "Maximum likelihood" if key == "mle" else f"{key[0].title()}, {key[1]} rule"
+ESTIMATORS = {"Maximum likelihood": "mle", "Lasso": "lasso", "Slope": "slope", "Dantzig": "dantzig"}
+RATIO_RULE = {
+    f"{name.title()}, ratio rule": partial(section_5, penalty=name, rule="ratio") for name in PENALTIES
+}
+ZERO = {"The zero matrix": lambda x, *_: np.zeros((x.shape[1], x.shape[1]))}
+STYLES = {
+    "Maximum likelihood": "C2-",
+    "Lasso": "C0-",
+    "Slope": "C1-",
+    "Dantzig": "C4--",
+    "Lasso, ratio rule": "C0:",
+    "Slope, ratio rule": "C1:",
+    "cvxou.fit": "k-",
+}
 
 
 def heat_maps():
     """Figure 5.1."""
     rng = np.random.default_rng(0)
-    run = Experiment(cvxou.random_drift(15, 0.2, seed=rng), rng.uniform(0, 5, 15), 300, 10, rng)
-    keys = ["mle", *itertools.product(PENALTIES, RULES)]
-    panels = [("True drift", run.drift), *((label(key), run.estimates[key]) for key in keys)]
+    drift, sigma = cvxou.random_drift(15, 0.2, seed=rng), rng.uniform(0, 5, 15)
+    jumps = CompoundPoisson(10, common=True)
+    x, continuous = cvxou.simulate(drift, 30_000, DT, sigma=sigma, jumps=jumps, method="euler", seed=rng)
+    data = x, DT, sigma, continuous
+    panels = {"True drift": drift, "Maximum likelihood": paper.mle(*data).coef}
+    panels |= {name.title(): section_5(*data, name, "loss").solution.coef for name in (*PENALTIES, "dantzig")}
+    panels["Lasso, ratio rule"] = section_5(*data, "lasso", "ratio").solution.coef
+
     figure, axes = pyplot.subplots(2, 3, figsize=(10, 6.2), layout="constrained")
-    reach = np.abs(run.drift).max()
-    for axis, (title, matrix) in zip(axes.T.flat, panels, strict=True):
-        image = axis.imshow(np.ma.masked_equal(matrix, 0), cmap="coolwarm", vmin=-reach, vmax=reach)
-        axis.set(title=title, xticks=[], yticks=[])
-    figure.colorbar(image, ax=axes, shrink=0.7)
-    save(figure, "paper_heat_maps.png")
-    return list(run.differences())
+    reach = np.abs(drift[~np.eye(15, dtype=bool)]).max()
+    for axis, (title, matrix) in zip(axes.flat, panels.items(), strict=True):
+        image = axis.imshow(np.ma.masked_equal(matrix, 0), cmap="RdBu", vmin=-reach, vmax=reach)
+        axis.set(title=title, xticks=[], yticks=[], xlabel="source", ylabel="target")
+    figure.colorbar(image, ax=axes, shrink=0.7, extend="both", label="drift (red: source pushes target up)")
+    publish_figure(figure, "paper_heat_maps.png")
 
 
-def errors_by_dimension():
+def draw(axis, label, middle, low, high):
+    """One estimator's line and band, from three series with one index."""
+    (line,) = axis.plot(middle, STYLES[label], label=label)
+    axis.fill_between(middle.index, low, high, color=line.get_color(), alpha=0.12, lw=0)
+
+
+def dimensions():
     """Figures 5.2 and 5.3, and the table of selection rules."""
-    figures, differences = {}, []  # for each estimator: L2 error, L1 error and non-zeros
-    for d in DIMENSIONS:
-        rng = np.random.default_rng(d)
-        drift, sigma = cvxou.random_drift(d, 0.2, seed=rng), rng.uniform(0, 10, d)
-        for repeat in range(REPEATS):
-            run = Experiment(drift, sigma, 100, 5, rng)
-            if repeat == 0 and d % 10 == 0:
-                differences += run.differences()
-            for key, estimate in (run.estimates | {"zero": 0 * drift}).items():
-                error = estimate - drift
-                found = np.linalg.norm(error), np.abs(error).sum(), np.count_nonzero(estimate)
-                figures.setdefault(key, []).append(found)
-    figures = {key: np.reshape(found, (len(DIMENSIONS), REPEATS, 3)) for key, found in figures.items()}
+    results = paper.study(estimators=ESTIMATORS | RATIO_RULE | ZERO, progress=True)
+    groups = results.drop(columns="noise").groupby(["estimator", "d"])
+    mean, spread = groups.mean(), groups.std()
 
     figure, axes = pyplot.subplots(1, 2, figsize=(11, 4), layout="constrained")
-    for column, title in enumerate(["Figure 5.2: Frobenius error", "Figure 5.3: L1 error"]):
-        for key in ["mle", *itertools.product(PENALTIES, RULES)]:
-            mean, spread = (
-                figures[key][..., column].mean(axis=1),
-                figures[key][..., column].std(axis=1, ddof=1),
-            )
-            colour = "C2" if key == "mle" else f"C{PENALTIES.index(key[0])}"
-            axes[column].plot(
-                DIMENSIONS, mean, ":" if "ratio" in key else "-", color=colour, label=label(key)
-            )
-            axes[column].fill_between(
-                DIMENSIONS, mean - spread, mean + spread, color=colour, alpha=0.15, lw=0
-            )
-        axes[column].set(title=title, xlabel="d", xticks=DIMENSIONS, ylim=0)
+    titles = {"l2_error": "Figure 5.2: Frobenius error", "l1_error": "Figure 5.3: L1 error"}
+    for axis, (column, title) in zip(axes, titles.items(), strict=True):
+        for label in ESTIMATORS | RATIO_RULE:
+            middle, width = mean[column][label], spread[column][label]
+            draw(axis, label, middle, middle - width, middle + width)
+        axis.set(title=title, xlabel="d", xticks=results.d.unique(), ylim=0)
     axes[1].legend()
-    save(figure, "paper_errors.png")
+    publish_figure(figure, "paper_errors.png")
 
-    shown = [DIMENSIONS.index(d) for d in (10, 20, 30)]
     rows = [
-        ["The zero matrix" if key == "zero" else label(key)]
-        + [f"{found[k, :, 0].mean():.2f} ± {found[k, :, 0].std(ddof=1):.2f}" for k in shown]
-        + [f"{found[shown[1], :, 2].mean():.0f}"]
-        for key, found in figures.items()
+        [label]
+        + [f"{mean.l2_error[label, d]:.2f} ± {spread.l2_error[label, d]:.2f}" for d in (10, 20, 30)]
+        + [f"{mean.nonzeros[label, 20]:.0f}"]
+        for label in results.estimator.unique()
     ]
+    header = ["Estimate", "d = 10", "d = 20", "d = 30", "Non-zeros, d = 20"]
+    publish("paper.md", "paper_rules", table(header, rows))
+
+
+def agreement():
+    """The reference solves the study's problems again, from the raw path."""
+    pairs = []
+
+    def solve_twice(x, dt, sigma, continuous):
+        cut = 4 * len(continuous) // 5
+        for name in PENALTIES:
+            for rule in ("loss", "ratio"):
+                chosen = section_5(x, dt, sigma, continuous, name, rule)
+                training = x[: cut + 1], dt, chosen.lam, sigma, continuous[:cut]
+                pairs.append(
+                    (chosen.solution.coef, getattr(reference, name)(*training, penalise="drift").coef)
+                )
+        pairs.append([module.mle(x, dt, sigma, continuous).coef for module in (paper, reference)])
+        return pairs[-1][0]
+
+    paper.study([10, 20, 30], estimators={"both": solve_twice}, repeats=1)
+    largest = max(np.abs(ours - other).max() / np.abs(ours).max() for ours, other in pairs)
+    same = sum(np.array_equal(ours == 0, other == 0) for ours, other in pairs)
+    row = [len(pairs), f"{largest:.0e}", f"{same} of {len(pairs)}"]
     publish(
-        "paper.md",
-        "paper_rules",
-        table(["Estimate", "d = 10", "d = 20", "d = 30", "Non-zeros, d = 20"], rows),
+        "paper.md", "paper_check", table(["Estimates", "Largest relative difference", "Same zeros"], [row])
     )
-    return differences
+
+
+def tails():
+    """The errors under alpha-stable jumps, when the jumps are known and when they are not."""
+    noises = {alpha: Stable(alpha, scale=0.5) for alpha in (2.0, 1.8, 1.6, 1.4, 1.2, 1.0)}
+    default = {"cvxou.fit": lambda x, dt, *_: cvxou.fit(x, dt, threads=1).drift}
+    panels = {"Jump-free increments known": True, "Only the path seen": False}
+    figure, axes = pyplot.subplots(1, 2, figsize=(11, 4), sharey=True, layout="constrained")
+    for axis, (title, known) in zip(axes, panels.items(), strict=True):
+        estimators = ESTIMATORS if known else ESTIMATORS | default
+        results = paper.study(10, noises, estimators, sigma_max=2, jumps_known=known, progress=True)
+        quartiles = results.groupby(["estimator", "noise"]).l2_error.quantile([0.5, 0.25, 0.75])
+        print(title, quartiles[:, :, 0.5].unstack().round(2), sep="\n")
+        for label in estimators:
+            draw(axis, label, *(quartiles[label, :, share] for share in (0.5, 0.25, 0.75)))
+        axis.set(title=title, xlabel="alpha (heavier tails to the right)", xlim=(2, 1))
+    axes[0].set(ylabel="Frobenius error", ylim=0)
+    axes[1].legend()
+    publish_figure(figure, "paper_tails.png")
 
 
 def rotating_path(d, pairs, horizon, rng, sigma=None):
@@ -180,7 +188,7 @@ def rates():
     for axis in axes:
         axis.minorticks_off()
     axes[0].legend()
-    save(figure, "paper_rates.png")
+    publish_figure(figure, "paper_rates.png")
     header = ["Estimator", "Log-log slope in T (theory: -1)", "Slope in the rate (theory: 1)", "Error / rate"]
     publish("paper.md", "paper_rates", table(header, rows))
 
@@ -222,11 +230,12 @@ def lemma():
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (heat_maps, dimensions, agreement, tails, rates, lemma)}
+    parser = command_line(__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
+    asked = parser.parse_args().parts
+    if unknown := set(asked) - set(parts):
+        parser.error(f"there is no part called {unknown.pop()}")
     matplotlib.use("agg")
-    sizes, same_zeros = zip(*heat_maps(), *errors_by_dimension(), strict=True)
-    check = [len(sizes), f"{max(sizes):.0e}", f"{sum(same_zeros)} of {len(sizes)}"]
-    publish(
-        "paper.md", "paper_check", table(["Estimates", "Largest relative difference", "Same zeros"], [check])
-    )
-    rates()
-    lemma()
+    for name in asked or parts:
+        parts[name]()
