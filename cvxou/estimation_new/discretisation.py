@@ -1,0 +1,75 @@
+"""What dX = -A X dt + Sigma dW comes to over steps of given lengths."""
+
+from dataclasses import dataclass
+from math import ceil, log2
+
+import numpy as np
+
+from cvxou.checks import Array, Index
+from cvxou.linalg import times
+
+BINS = 41
+"""Step lengths are sorted into this many bins of half an octave, with the typical step in the middle."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Each field has one d x d matrix for each length h."""
+
+    transition: Array
+    """exp(-A h)."""
+    integral: Array
+    """The integral of exp(-A s) up to h: the effect of a push that is held over the step."""
+    noise: Array
+    """The integral of exp(-A s) Sigma Sigma' exp(-A' s). It is empty if no diffusion was given."""
+
+
+def flow(drift: Array, lengths: Array, diffusion: Array | None = None, tol: float = 1e-13) -> Flow:
+    """Scaling and squaring, with one Taylor series shared by all the lengths.
+
+    The series should be on one scale, since the norm of `drift` decides the amount of work.
+    """
+    longest = lengths.max()
+    size = np.abs(drift).sum(axis=1).max() * longest
+    doublings = ceil(log2(2 * size)) if size > 0.5 else 0
+    step, size = -drift * (longest / 2**doublings), size / 2**doublings
+    powers, term = [np.eye(len(drift)), step], size
+    while (term := term * size / len(powers)) > tol:
+        powers.append(times(step, powers[-1]) / len(powers))
+    orders = np.arange(len(powers))
+    plain = (lengths / longest)[:, None] ** orders
+    integrated = plain * lengths[:, None] / (2**doublings * (orders + 1))
+    shape = (len(lengths), *drift.shape)
+    both = np.concatenate([plain, integrated]) @ np.reshape(powers, (len(powers), -1))
+    transition, integral = both.reshape(2, *shape)
+    noise = np.empty(0)
+    if diffusion is not None:
+        powers = [diffusion]
+        for order in orders[1:]:
+            half = times(step, powers[-1]) / order
+            powers.append(half + half.T)
+        noise = (integrated @ np.reshape(powers, (len(powers), -1))).reshape(shape)
+    for _ in range(doublings):
+        if diffusion is not None:
+            noise = noise + transition @ noise @ transition.mT
+        integral, transition = integral + transition @ integral, transition @ transition
+    return Flow(transition, integral, noise)
+
+
+def step_bins(steps: Array, typical: float) -> Index:
+    """The bin of each step. Steps of length zero go into the first."""
+    ratios = np.maximum(steps / typical, 2.0**-BINS)
+    return np.clip(np.rint(2 * np.log2(ratios)).astype(np.intp) + BINS // 2, 0, BINS - 1)
+
+
+def step_histogram(steps: Array, typical: float) -> Array:
+    """The number of steps in each bin, and their total length. Histograms add."""
+    steps = steps[steps > 0]
+    bins = step_bins(steps, typical)
+    return np.stack([np.bincount(bins, minlength=BINS), np.bincount(bins, steps, BINS)])
+
+
+def step_lengths(histogram: Array, typical: float) -> Array:
+    """The mean length of the steps in each bin that has any, rising."""
+    counts, totals = histogram
+    return totals[counts > 0] / counts[counts > 0] if counts.any() else np.array([typical])
