@@ -16,10 +16,16 @@ EPS = float(np.finfo(float).eps)
 
 
 def array(name: str, value: ArrayLike, shape: tuple[int | None, ...], *, finite: bool = True) -> Array:
-    """`value` as C-ordered float64, copied only if needed. None in `shape` allows any length."""
+    """`value` as C-ordered float64, copied only if needed. None in `shape` allows any length.
+
+    The masked entries of a masked array are NaN, never the values that lie under the mask.
+    """
+    parts = value if isinstance(value, list | tuple) else [value]
+    masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
     try:
         if np.iscomplexobj(value):
             raise TypeError
+        value = np.ma.asarray(value, dtype=float).filled(np.nan) if masked else value
         result = np.asarray(value, dtype=float, order="C")
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be an array of real numbers") from None
@@ -28,7 +34,7 @@ def array(name: str, value: ArrayLike, shape: tuple[int | None, ...], *, finite:
         raise ValueError(f"{name} must have shape ({wanted}), not {result.shape}")
     if finite and not np.isfinite(result).all():
         place = ", ".join(str(i) for i in np.argwhere(~np.isfinite(result))[0])
-        raise ValueError(f"{name} must be finite, but {name}[{place}] is not")
+        raise ValueError(f"{name} must be finite, but {name}[{place}] is {'masked or ' * masked}not")
     return result
 
 
@@ -56,7 +62,7 @@ def sigma_matrix(sigma: ArrayLike | None, size: int, *, invertible: bool = False
 
 def number(name: str, value: Any, *, zero: bool = False) -> float:
     """A finite number above zero, or at zero if that is allowed."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
+    if isinstance(value, np.ndarray) and value.ndim == 0 and not np.ma.is_masked(value):
         value = value.item()
     if not isinstance(value, Real) or not math.isfinite(value) or value < 0 or (value == 0 and not zero):
         shown = value if isinstance(value, Real) else repr(value)

@@ -1,12 +1,12 @@
 """Positive semidefinite matrices that may be singular or badly scaled."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxou.checks import Array, Index
+from cvxou.runtime import cached_property
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """The smooth half of the objective: the discretised likelihood (1.9), as a quadratic in B."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from cvxou.checks import Array, Index, Mask
+from cvxou.runtime import cached_property
 from cvxou.linalg import Factor, factor, is_diagonal, times
 
 Step = Callable[[Array], Array]

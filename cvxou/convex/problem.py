@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from cvxou.checks import EPS, Array, Mask
 from cvxou.convex.loss import Loss, Step
 from cvxou.convex.penalties import Norm, slope_sequence
 from cvxou.linalg import symmetric
-from cvxou.runtime import serial_blas
+from cvxou.runtime import cached_property, serial_blas
 
 PENALTIES = ("lasso", "slope")
 MAX_COLUMNS = 10_000
