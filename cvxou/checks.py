@@ -38,6 +38,14 @@ def array(name: str, value: ArrayLike, shape: tuple[int | None, ...], *, finite:
     return result
 
 
+def ndim(value: Any) -> int:
+    """The number of axes. Ragged rows count as two, so that `array` gets to name the fault."""
+    try:
+        return np.ndim(value)
+    except ValueError:
+        return 2
+
+
 def square(name: str, value: ArrayLike, size: int | None = None) -> Array:
     """A finite square matrix, of the given size if there is one."""
     result = array(name, value, (size, size))

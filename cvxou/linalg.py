@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from cvxou.checks import Array, Index
-from cvxou.runtime import cached_property
+from cvxou.runtime import cached_property, compiled
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,14 @@ class Factor:
     basis: Array
     """Of the scaled matrix: its lower Cholesky factor if `triangular`, and otherwise its root."""
     triangular: bool
-    null: Array
-    """(d - rank, d): the singular directions, as rows of `root` if their eigenvalue were the cutoff."""
     condition: float
     """Of the scaled matrix, on its range; an estimate in the 1-norm if `triangular`."""
+    cutoff: float = 0.0
+    """The eigenvalue of the scaled matrix below which a direction counts as singular."""
 
     @property
     def singular(self) -> bool:
-        return len(self.null) > 0
+        return len(self.basis) < len(self.scale)
 
     @cached_property
     def root(self) -> Array:
@@ -39,6 +39,14 @@ class Factor:
         if not self.triangular:
             return rows @ self.root.T
         return blas.dtrsm(1.0, self.basis, (rows * self.scale).T, lower=True, overwrite_b=True).T
+
+    def outside(self, rows: Array) -> float:
+        """The sum of squares that `whiten` would add, if the singular directions' eigenvalue were `cutoff`."""
+        if not self.singular:
+            return 0.0
+        rest, vectors = rows * self.scale, self.basis / np.linalg.norm(self.basis, axis=1, keepdims=True)
+        rest -= rest @ vectors.T @ vectors
+        return float(np.vdot(rest, rest)) / self.cutoff
 
     def inverse(self) -> Array:
         return self.root.T @ self.root
@@ -61,14 +69,29 @@ def factor(matrix: Array, name: str = "the matrix") -> Factor:
     if not failed:
         reciprocal, _ = lapack.dpocon(lower, np.abs(scaled).sum(axis=0).max(), uplo="L")
         if reciprocal > 1e-11:
-            return Factor(scale, lower, True, np.empty((0, len(scale))), 1 / reciprocal)
-    values, vectors = np.linalg.eigh(scaled)
-    largest = max(values[-1], 1.0)
-    if values[0] < -1e-11 * largest:
+            return Factor(scale, lower, True, 1 / reciprocal)
+    values, vectors = _low_rank_eigh(scaled) or np.linalg.eigh(scaled)
+    largest = values.max(initial=1.0)
+    if values.min(initial=0.0) < -1e-11 * largest:
         raise ValueError(f"{name} must be positive semidefinite, but has a negative eigenvalue")
-    cutoff = 1e-14 * largest
-    kept, rows = values > cutoff, vectors.T / np.sqrt(np.maximum(values, cutoff))[:, None]
-    return Factor(scale, rows[kept], False, rows[~kept] * scale, largest / values[kept].min(initial=largest))
+    kept = values > (cutoff := 1e-14 * largest)
+    basis = vectors.T[kept] / np.sqrt(values[kept])[:, None]
+    return Factor(scale, basis, False, largest / values[kept].min(initial=largest), cutoff)
+
+
+def _low_rank_eigh(scaled: Array) -> tuple[Array, Array] | None:
+    """The positive eigenvalues and their vectors, by pivoted Cholesky, if the matrix is large and of low rank."""
+    if len(scaled) < 100:
+        return None
+    lower, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=1e-13, lower=True)
+    if not 0 < rank <= len(scaled) / 2:
+        return None
+    root = np.tril(lower[:, :rank])[np.argsort(pivots)]
+    rest = blas.dgemm(-1.0, root, root, 1.0, scaled.T, trans_b=True)
+    if max(rest.max(), -rest.min()) > 2e-13:
+        return None
+    vectors, roots, _ = np.linalg.svd(root, full_matrices=False)
+    return roots**2, vectors
 
 
 def unit_scale(matrix: Array) -> Array:
@@ -101,17 +124,46 @@ def sparse_places(coefs: Array) -> Index | None:
     """The flat places of the non-zeros, if the matrices are large and sparse enough for that to pay."""
     if coefs.shape[-1] < 200:
         return None
-    places = np.flatnonzero(coefs != 0)
-    return places if len(places) < coefs.size / 16 else None
+    places = np.empty(coefs.size // 12 + 64, np.intp)
+    count = compiled(_nonzeros)(coefs.ravel(), places)
+    return places[:count] if count >= 0 else None
 
 
-def times(coefs: Array, matrix: Array, places: Index | None = None) -> Array:
-    """`coefs @ matrix` for one matrix or a stack of them. Pass their `sparse_places` if known."""
-    size = len(matrix)
-    rows, places = coefs.reshape(-1, size), sparse_places(coefs) if places is None else places
-    if places is not None:
-        from scipy.sparse import csr_array
+def times(coefs: Array, matrix: Array, places: Index | None = None, plus: Array | None = None) -> Array:
+    """`coefs @ matrix + plus` for one matrix or a stack of them. Pass their `sparse_places` if known."""
+    rows, places = coefs.reshape(-1, len(matrix)), sparse_places(coefs) if places is None else places
+    if places is None:
+        product = (rows @ matrix).reshape(*coefs.shape[:-1], -1)
+        return product if plus is None else np.add(product, plus, out=product)
+    product = np.empty((len(rows), matrix.shape[1]))
+    offsets = np.zeros_like(product[:1]) if plus is None else np.ascontiguousarray(plus)
+    compiled(_sparse_product)(rows.ravel(), places, np.ascontiguousarray(matrix), offsets, product)
+    return product.reshape(*coefs.shape[:-1], -1)
 
-        starts = places.searchsorted(np.arange(0, rows.size + 1, size))
-        rows = csr_array((rows.take(places), places % size, starts), shape=rows.shape)
-    return (rows @ matrix).reshape(coefs.shape)
+
+def _nonzeros(values: Array, places: Index) -> int:
+    """Fill `places` and return their count, or -1 if they do not fit. A block of zeros takes one look."""
+    count = 0
+    for first in range(0, len(values), 32):
+        last, used = min(first + 32, len(values)), 0
+        for n in range(np.uint64(first), np.uint64(last)):
+            used += values[n] != 0
+        if count + used >= len(places):
+            return -1
+        for n in range(np.uint64(first), np.uint64(last if used else first)):
+            places[np.uint64(count)] = n
+            count += values[n] != 0
+    return count
+
+
+def _sparse_product(values: Array, places: Index, matrix: Array, offsets: Array, out: Array) -> None:
+    n, size = 0, len(matrix)
+    for i in range(len(out)):
+        row, offset = out[i], offsets[i % len(offsets)]
+        for j in range(len(row)):
+            row[j] = offset[j]
+        while n < len(places) and places[n] < (i + 1) * size:
+            value, source = values[places[n]], matrix[places[n] - i * size]
+            for j in range(len(row)):
+                row[j] += value * source[j]
+            n += 1

@@ -36,7 +36,7 @@ else:
             return vars(instance).setdefault(self.function.__name__, self.function(instance))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, allocates: bool = True) -> Function:
     """Compile a serial kernel that releases the GIL.
 
     numba's own threading is not safe under fork or under two Python threads, so we bring our own. Its cache
@@ -52,6 +52,7 @@ def kernel(function: Function) -> Function:
         "error_model": "numpy",
         "forceinline": True,
         "no_cfunc_wrapper": True,
+        "_nrt": allocates,
     }
     try:
         compiled = numba.njit(cache=True, **options)(function)
@@ -60,6 +61,15 @@ def kernel(function: Function) -> Function:
     if hasattr(compiled, "stats"):  # with NUMBA_DISABLE_JIT it is the plain function
         _drop_cut_files(compiled.stats.cache_path)
     return cast(Function, compiled)
+
+
+def bare_kernel(function: Function) -> Function:
+    """A `kernel` that makes no arrays, and so need not count references to those that it passes around."""
+    return kernel(function, allocates=False)
+
+
+compiled = cache(bare_kernel)
+"""`bare_kernel` at the place of use, for modules that must load without numba."""
 
 
 @cache

@@ -1,14 +1,15 @@
 """The proof that a matrix solves a problem: a duality gap."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxou import checks
-from cvxou.checks import Array
+from cvxou.checks import EPS, Array
 from cvxou.convex.loss import inner
-from cvxou.convex.problem import Problem
+from cvxou.convex.problem import Problem, check_problem
 from cvxou.linalg import sparse_places
 from cvxou.runtime import serial_blas
 
@@ -43,9 +44,23 @@ class NotCertifiedError(RuntimeError):
 
 
 def certify(problem: Problem, lam: float, coef: ArrayLike) -> Certificate:
-    """Bound how far any matrix is from solving `problem` at `lam`."""
+    """Bound how far any matrix is from solving `problem` at `lam`, without knowing the solution.
+
+    Args:
+        problem: A `Problem`.
+        lam: The strength of the penalty.
+        coef: A q x p matrix from any solver. A vector stands for one row.
+
+    Returns:
+        A `Certificate`: the `objective`, the `gap`, and the `distance` that the minimiser lies within.
+
+    Example:
+        >>> round(certify(Problem([[1]], [[-3]]), 1, [[1]]).distance, 6)
+        1.0
+    """
+    check_problem(problem)
     lam = checks.number("lam", lam, zero=True)
-    coef = checks.array("coef", coef, problem.shape)
+    coef = problem.matrix("coef", coef)
     if coef[problem.forbidden].any():
         return Certificate(np.inf, np.inf, np.inf)
     with np.errstate(over="ignore", invalid="ignore"), serial_blas():
@@ -57,7 +72,7 @@ def certify(problem: Problem, lam: float, coef: ArrayLike) -> Certificate:
     return Certificate(solution.objective, solution.gap, distance)
 
 
-def assess(problem: Problem, lams: Array, coefs: Array) -> list[Solution]:
+def assess(problem: Problem, lams: Array, coefs: Array, gradients: Array | None = None) -> list[Solution]:
     """The objective and gap of each matrix in a stack, whose forbidden entries must be zero.
 
     Write f for the loss and P for the weighted norm. Any Z that is zero on the free entries and has dual norm
@@ -70,31 +85,40 @@ def assess(problem: Problem, lams: Array, coefs: Array) -> list[Solution]:
     """
     loss, norm = problem.loss, problem.norm
     places = sparse_places(coefs) if len(coefs) == 1 else None
-    gradients, penalties = loss.gradient(coefs, places), lams * norm.value(coefs, places)
-    slopes = inner(coefs, gradients, places)
-    values = (slopes + inner(coefs, loss.cross, places)) / 2
+    gradients = loss.gradient(coefs, places) if gradients is None else gradients
+    slopes, linears = inner(coefs, gradients, places), inner(coefs, loss.cross, places)
+    if places is None:
+        squares = inner(coefs * coefs, loss.diagonal)
+    else:
+        squares = np.array([coefs.take(places) ** 2 @ loss.diagonal.take(places)])
 
-    gains, residuals = np.zeros(len(lams)), gradients
+    gains, residuals, pulls = np.zeros(len(lams)), gradients, slopes
     if problem.free_step is not None:
         steps = np.stack([problem.free_step(gradient) for gradient in gradients])
         gains, residuals = -inner(steps, gradients) / 2, loss.curvature(steps)
         residuals += gradients
-        slopes = inner(coefs, residuals, places) + inner(steps, residuals)
-    t = lams / np.maximum(norm.dual(residuals), np.maximum(lams, 1e-300))
-    excesses = gains + penalties + t * slopes + (1 - t) ** 2 * np.maximum(values - gains + loss.depth, 0)
+        pulls = inner(coefs, residuals, places) + inner(steps, residuals)
+    duals = norm.dual(residuals, float(lams[0]) if len(lams) == 1 else 0.0)
 
-    for k in (lams == 0).nonzero()[0]:  # every entry is free, so the excess is known outright
-        excesses[k] = -inner(problem.unpenalised_step(gradients[k]), gradients[k]) / 2
-    return [
-        Solution(coef, objective, _relative(excess, problem.depth))
-        for coef, objective, excess in zip(
-            coefs, (values + penalties).tolist(), excesses.tolist(), strict=True
-        )
-    ]
+    solutions, growth = [], math.sqrt(problem.cross.size)
+    terms = np.array([lams, norm.value(coefs, places), slopes, linears, squares, gains, pulls, duals])
+    for k, (lam, size, slope, linear, square, gain, pull, dual) in enumerate(terms.T.tolist()):
+        value, penalty = (slope + linear) / 2, lam * size
+        if lam == 0:  # every entry is free, so the excess is known outright
+            excess = -float(inner(problem.unpenalised_step(gradients[k]), gradients[k])) / 2
+        else:
+            t = 1.0 if dual <= lam else lam / dual
+            above = max(value - gain + loss.depth, 0) + problem.floor * loss.depth
+            excess = gain + penalty + t * pull + (1 - t) ** 2 * above
+        # The gradient's rounding goes with the squares, and that of a long sum with the root of its length.
+        rounding = EPS * (square + growth * (abs(linear) + penalty))
+        solutions.append(Solution(coefs[k], value + penalty, relative_gap(problem, excess, rounding)))
+    return solutions
 
 
-def _relative(excess: float, depth: float) -> float:
-    """A bound below zero is rounding, and its size is the fairer figure. NaN proves nothing."""
-    if excess == 0:
+def relative_gap(problem: Problem, excess: float, rounding: float) -> float:
+    """A bound as a share of the depth, which is itself rounded. One below zero is rounding; NaN proves nothing."""
+    bound = abs(excess) + rounding
+    if bound == 0:
         return 0.0
-    return abs(excess) / depth if depth > 0 and abs(excess) < np.inf else np.inf
+    return bound * (1 + problem.floor) / problem.depth if problem.depth > 0 and bound < np.inf else np.inf

@@ -6,7 +6,7 @@ import numpy as np
 
 from cvxou.checks import Array, Index, Mask
 from cvxou.runtime import cached_property
-from cvxou.linalg import Factor, factor, is_diagonal, times
+from cvxou.linalg import Factor, factor, is_diagonal, times, unit_scale
 
 Step = Callable[[Array], Array]
 
@@ -56,6 +56,16 @@ class Loss:
         rows = self.precision_factor.least_eigenvalue() if self.coupled else float(self.row_scale.min())
         return rows * self.gram_factor.least_eigenvalue()
 
+    @cached_property
+    def condition(self) -> float:
+        """Of the Hessian on its range, once its diagonal is scaled to one."""
+        return self.gram_factor.condition * (self.precision_factor.condition if self.coupled else 1.0)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """The Hessian's diagonal, in the shape of B."""
+        return self.row_scale[:, None] * self.gram.diagonal()
+
     def curvature(self, coef: Array, places: Index | None = None) -> Array:
         """precision B gram, for one matrix or a stack of them."""
         product = times(coef, self.gram, places)
@@ -64,6 +74,9 @@ class Loss:
         return self.precision @ product if self.coupled else self.row_scale[:, None] * product
 
     def gradient(self, coef: Array, places: Index | None = None) -> Array:
+        """precision B gram + cross."""
+        if self.precision is None:
+            return times(coef, self.gram, places, self.cross)
         result = self.curvature(coef, places)
         result += self.cross
         return result
@@ -83,10 +96,10 @@ class Loss:
         counts = mask.sum(axis=1).astype(float)
         if mask.all():
             return self.newton
-        if not self.coupled and counts.max() <= 1:
-            diagonal = np.outer(self.row_scale, self.gram.diagonal())
-            inverse = np.divide(-1.0, diagonal, out=np.zeros_like(diagonal), where=mask & (diagonal > 0))
-            return lambda gradient: gradient * inverse
+        if not self.coupled and counts.max() <= 12:
+            return self._row_newton(mask)
+        if mask.mean() > 0.6 and self.condition < 1e8 and not self.gram_factor.singular:
+            return self._held_newton(~mask)
         if self.coupled and counts.sum() ** 3 <= DIRECT_WORK:
             return self._block_newton([np.flatnonzero(mask)])
         guess: Step = self.newton
@@ -101,10 +114,38 @@ class Loss:
     def hessian(self, places: Index) -> Array:
         """The block of the Hessian for these entries of B, numbered along the rows."""
         rows, columns = np.divmod(places, len(self.gram))
-        block = self.gram[columns][:, columns]
-        if self.precision is None:
-            return block * (rows == rows[:, None])
-        return block * self.precision[rows][:, rows]
+        block = self.gram.take(columns, 0).take(columns, 1)
+        block *= (
+            rows == rows[:, None] if self.precision is None else self.precision.take(rows, 0).take(rows, 1)
+        )
+        return block
+
+    def _row_newton(self, mask: Mask) -> Step:
+        """For a few entries in each of separate rows: their blocks, padded with zeros, are inverted together."""
+        rows, columns = np.divmod(np.flatnonzero(mask), len(self.gram))
+        slots = np.arange(len(rows)) - rows.searchsorted(rows)
+        padded = np.zeros((len(mask), slots.max(initial=0) + 1), np.intp)
+        scale = np.zeros(padded.shape)
+        padded[rows, slots], scale[rows, slots] = columns, unit_scale(self.gram)[columns]
+        scales = scale[:, :, None] * scale[:, None]
+        values, vectors = np.linalg.eigh(self.gram[padded[:, :, None], padded[:, None]] * scales)
+        values = np.where(values > 1e-14 * values[:, -1:], values, np.inf) * self.row_scale[:, None]
+        roots = vectors * scale[:, :, None] / np.sqrt(values)[:, None]
+
+        def step(gradient: Array) -> Array:
+            result, pulls = np.zeros(mask.shape), np.take_along_axis(gradient, padded, 1)
+            result[rows, columns] = -(pulls[:, None] @ roots @ roots.mT)[rows, 0, slots]
+            return result
+
+        return step
+
+    def _held_newton(self, held: Mask) -> Step:
+        """For all but a few entries: the multipliers that hold those still solve a system in the inverse."""
+        rows = self.precision_factor.inverse() if self.coupled else np.diag(1 / self.row_scale)
+        multipliers = Loss(self.gram_factor.inverse(), self.cross, rows).newton_on(held)
+        return lambda gradient: np.where(
+            held, 0.0, self.newton(gradient - multipliers(self.newton(gradient)))
+        )
 
     def _block_newton(self, blocks: list[Index]) -> Step:
         factors = [(places, factor(self.hessian(places))) for places in blocks if len(places)]
@@ -121,7 +162,7 @@ class Loss:
 def inner(left: Array, right: Array, places: Index | None = None) -> Array:
     """<left, right> over the last two axes. For one matrix, `places` may say where `left` is not zero."""
     if places is not None:
-        return np.vecdot(left.take(places), right.take(places))
+        return np.vecdot(left.take(places), right.take(places))[None]
     return np.vecdot(left.reshape(*left.shape[:-2], -1), right.reshape(*right.shape[:-2], -1))
 
 

@@ -31,12 +31,17 @@ class Problem:
     """Minimise F(B) = 1/2 tr(B' precision B gram) + <cross, B> + lam P(weights * B) over q x p matrices B.
 
     Args:
-        gram: Symmetric and positive semidefinite.
-        cross: Its rows must lie in the range of `gram`, as they do for any path.
+        gram: p x p, symmetric and positive semidefinite.
+        cross: q x p. Its rows must lie in the range of `gram`, as they do for any path.
         penalty: "lasso" for the l1 norm, "slope" for the sorted-l1 norm of all penalised entries at once.
-        precision: Symmetric and positive definite. None is the identity.
+        precision: q x q, symmetric and positive definite. None is the identity.
         weights: 0 leaves an entry free and inf fixes it at zero; the others are penalised. None is all ones.
         sequence: For Slope, one non-increasing weight for each penalised entry. None is (1.7).
+
+    Example:
+        >>> problem = Problem([[2, 1], [1, 2]], [[-7, -7]])
+        >>> problem.shape, problem.lam_max
+        ((1, 2), 7.0)
     """
 
     gram: Array
@@ -58,6 +63,7 @@ class Problem:
         check_size("gram", getattr(gram, "shape", ()))
         check_size("cross", getattr(cross, "shape", ()), MAX_ENTRIES)
         gram = symmetric("gram", checks.square("gram", gram))
+        check_size("gram", gram.shape)
         cross = checks.array("cross", cross, (None, len(gram))).copy()
         if cross.size == 0:
             raise ValueError("cross must have a row")
@@ -78,12 +84,62 @@ class Problem:
         with serial_blas():
             self._check_bounded()
 
+    @classmethod
+    def regression(
+        cls,
+        X: ArrayLike,
+        y: ArrayLike,
+        penalty: str = "lasso",
+        ridge: float = 0.0,
+        weights: ArrayLike | None = None,
+        sequence: ArrayLike | None = None,
+    ) -> "Problem":
+        """|y - X b|^2 / (2n) + ridge |b|^2 / 2 + lam P(weights * b), less the constant |y|^2 / (2n).
+
+        Nothing is centred or scaled. For an intercept, add a column of ones with a weight of 0.
+
+        Args:
+            X: The n x p design. n may be above or below p.
+            y: n responses, or n x q for q regressions on the same design.
+            penalty: "lasso" or "slope".
+            ridge: Above 0, it makes the Lasso an elastic net. It acts on free entries too.
+            weights: p of them, or q x p; as in `Problem`.
+            sequence: As in `Problem`.
+
+        Returns:
+            A Problem whose solutions are q x p, or 1 x p for a vector y.
+
+        Example:
+            >>> Problem.regression([[1, 0], [0, 1]], [6, 1]).lam_max
+            3.0
+        """
+        check_size("X", getattr(X, "shape", ()))
+        design, ridge = checks.array("X", X, (None, None)), checks.number("ridge", ridge, zero=True)
+        count, size = design.shape
+        if design.size == 0:
+            raise ValueError(f"X needs a row and a column at least, but has shape {design.shape}")
+        check_size("X", design.shape)
+        responses = checks.array("y", y, (count, None) if checks.ndim(y) > 1 else (count,)).reshape(count, -1)
+        check_size("the solution", (responses.shape[1], size), MAX_ENTRIES)
+        if weights is not None and checks.ndim(weights) == 1:
+            weights = np.tile(
+                checks.array("weights", weights, (size,), finite=False), (responses.shape[1], 1)
+            )
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram, cross = design.T @ design, responses.T @ design / -count
+        vanished = gram.diagonal() < 1e-280
+        if not (gram.diagonal().max() < np.inf and np.isfinite(cross).all()) or design[:, vanished].any():
+            raise ValueError("X or y is too large or too small for double precision: rescale it")
+        gram /= count
+        gram.flat[:: size + 1] += ridge
+        return cls(gram, cross, penalty, None, weights, sequence)
+
     def _checked_sequence(self, sequence: ArrayLike | None) -> Array | None:
         if self.penalty == "lasso":
             if sequence is not None:
                 raise ValueError("sequence belongs to penalty='slope'; the Lasso takes weights alone")
             return None
-        count = int(np.count_nonzero(self.penalised))
+        count = self.cross.size if self.weights is None else int(np.count_nonzero(self.penalised))
         if sequence is None:
             return slope_sequence(count)
         sequence = checks.array("sequence", sequence, (count,)).copy()
@@ -96,7 +152,7 @@ class Problem:
         if loss.row_scale.min() <= 0 or (loss.coupled and loss.precision_factor.singular):
             raise ValueError("precision must be positive definite")
         with np.errstate(over="ignore", invalid="ignore"):
-            outside = np.sum((loss.whitened_cross @ loss.gram_factor.null.T) ** 2)
+            outside = loss.gram_factor.outside(loss.whitened_cross)
             if outside > 20 * loss.depth or self.cross[:, self.gram.diagonal() == 0].any():
                 raise ValueError("cross has a row outside the range of gram, so the problem is unbounded")
         if not 1e-280 < loss.depth < 1e280 and self.cross.any():
@@ -172,14 +228,22 @@ class Problem:
 
         It stops at 1e-4, because a wider gap certifies nothing of use.
         """
-        condition = self.loss.gram_factor.condition
-        if self.loss.coupled:
-            condition *= self.loss.precision_factor.condition
-        return min(EPS * (4 * condition + 8 * max(self.shape)), 1e-4)
+        return min(EPS * (4 * self.loss.condition + 8 * max(self.shape)), 1e-4)
+
+    def matrix(self, name: str, value: ArrayLike) -> Array:
+        """`value` as a finite q x p matrix. If q is 1, it may be a vector."""
+        is_row = len(self.cross) == 1 and checks.ndim(value) == 1
+        return checks.array(name, value, self.shape[is_row:]).reshape(self.shape)
 
     def objective(self, coef: ArrayLike, lam: float) -> float:
         """F(coef), which is infinite if a forbidden entry is not zero."""
-        coef, lam = checks.array("coef", coef, self.shape), checks.number("lam", lam, zero=True)
+        coef, lam = self.matrix("coef", coef), checks.number("lam", lam, zero=True)
         if coef[self.forbidden].any():
             return np.inf
         return float(self.loss.value(coef) + lam * self.norm.value(coef))
+
+
+def check_problem(problem: object) -> None:
+    """Refuse anything but a Problem."""
+    if not isinstance(problem, Problem):
+        raise ValueError(f"problem must be a cvxou.Problem, not {type(problem).__name__}")

@@ -1,31 +1,37 @@
 """The Lasso without coupling: an exact active-set method, one row of B at a time.
 
-Each row minimises 1/2 x' G x + c' x + sum t_j |x_j|. With the signs s of the non-zero entries fixed this is a
-linear system, so the cost does not depend on the conditioning of G. The kernels share these names:
+Each row minimises 1/2 x' G x + c' x + lam sum w_j |x_j|. With the signs s of the non-zero entries fixed this
+is a linear system, so the cost does not depend on the conditioning of G. The kernels share these names:
 
-    k      the number of active entries
-    order  the columns of G, active ones first; all that follows is in this order
-    T      rows c, w, x, s, the gradient, and sqrt(diagonal of G), where t = lam w, and s is 0 if free
+    d, k   the number of entries that may be non-zero, and of active ones
+    order  their columns of G, active ones first; all that follows is in this order
+    T      one row for each of the names below; s is 0 for a free entry
     U      the first k rows of G's upper Cholesky factor, with the reciprocals of its diagonal
-    y      the solution of U' y = -(c + t s) on the active entries
+    y      the solution of U' y = -(c + lam w s) on the active entries
 
-The minimum for the present signs is then x = U^-1 y, and the gradient there is c + U' y. Loops use unsigned
-indices, because numba's check for negative ones stops them from vectorising.
+The minimum for the present signs is then x = U^-1 y, and the gradient there is c + U' y. Both y and the
+gradient are linear in lam, so one row, BASE + lam RATE, holds y for the active entries and the gradient for
+the others. T and U end in LANES zeros. Unsigned indices spare numba's check for negative ones.
 """
 
 import numpy as np
 
-from cvxou.checks import EPS, Array, Index
-from cvxou.runtime import kernel, ordered_map
+from cvxou.checks import EPS, Array, Index, Mask
+from cvxou.runtime import bare_kernel, check_stop, ordered_map, stop_flag
+from cvxou.solvers.simd import LANES, add_scaled, load, store, zeros
 
-LINEAR, WEIGHT, VALUE, SIGN, GRADIENT, SPREAD = range(6)
-"""The rows of T."""
+FIELDS = 8
+LINEAR, WEIGHT, VALUE, SIGN, BASE, RATE, SPREAD, SLOT = range(FIELDS)
+"""The rows of T: c, w, x, s, the two above, the root of G's diagonal, and the entry's place in the output."""
 
 OPTIMAL, PAUSED, SWAPPING = range(3)
 """Why `_enter` stopped."""
 
 PIVOT = 1e-14
 """A column is dependent if the active ones leave less than this share of its variance."""
+
+BRIEF_WORK = 2e9
+"""Rows times columns cubed, below which even a dense solution takes less than a second."""
 
 
 def solve_rows(
@@ -39,127 +45,172 @@ def solve_rows(
 ) -> Array:
     """Minimisers of 1/2 tr(B gram B') + <cross, B> + lam |weights * B|_1, stacked, for positive `lams`."""
     count, size = cross.shape
-    coefs = np.zeros((len(lams), count, size))
-    start = np.zeros_like(cross) if start is None else start
+    starts, flat = size * np.arange(count + 1), np.zeros(0) if start is None else start.ravel()
+    found = solve_entries(
+        gram, starts, np.arange(size), cross.ravel(), weights.ravel(), lams, flat, threads, rounds
+    )
+    return found.reshape(len(lams), count, size)
+
+
+def solve_entries(
+    gram: Array,
+    starts: Index,
+    columns: Index,
+    cross: Array,
+    weights: Array,
+    lams: Array,
+    start: Array,
+    threads: int = 1,
+    rounds: int = 10_000,
+) -> Array:
+    """`solve_rows` on some entries, in compressed sparse rows. `columns` repeats, and `start` may be empty."""
+    count, size = len(starts) - 1, int((starts[1:] - starts[:-1]).max())
+    coefs = np.zeros((len(lams), len(cross)))
+    if size == 0:
+        return coefs
     share = count if threads == 1 else -(-count // (4 * threads))
 
     def run(first: int) -> None:
-        _rows(gram, cross, weights, lams, start, coefs, first, min(first + share, count), rounds)
+        rows = starts[first : first + share + 1]
+        U, T = np.empty((size, size + LANES)), np.empty((FIELDS, size + LANES))
+        scratch = U, T, np.empty(size, np.intp), np.empty(size), np.empty(size), np.sqrt(gram.diagonal())
+        _rows(gram, rows, columns, scratch, cross, weights, lams, start, coefs, rounds, stop_flag())
+        check_stop()
 
-    list(ordered_map(run, range(0, count, share), threads))
+    list(ordered_map(run, range(0, count, share), threads, long=count * size**3 > BRIEF_WORK))
     return coefs
 
 
-@kernel
+@bare_kernel
 def _rows(
-    G: Array, C: Array, W: Array, lams: Array, start: Array, out: Array, first: int, last: int, rounds: int
+    G: Array,
+    starts: Index,
+    columns: Index,
+    scratch: tuple[Array, Array, Index, Array, Array, Array],
+    C: Array,
+    W: Array,
+    lams: Array,
+    start: Array,
+    out: Array,
+    rounds: int,
+    stop: Mask,
 ) -> None:
-    d = len(G)
-    U, T, order = np.empty((d, d + 8)), np.empty((6, d)), np.empty(d, np.intp)
-    y, z, u, spread = np.empty(d), np.empty(d), np.empty(d), np.empty(d)
-    for j in range(d):
-        spread[j] = np.sqrt(G[j, j])
-    for i in range(first, last):
-        for j in range(d):
-            order[j], T[LINEAR, j], T[WEIGHT, j], T[SPREAD, j] = j, C[i, j], W[i, j], spread[j]
-        k = d - d  # a literal 0 would make numba compile each callee twice
-        for j in range(d):
-            if start[i, j] != 0 and _pivot(G, U, T, order, k, j, u, z):
-                T[VALUE, k], T[SIGN, k] = start[i, j], np.sign(start[i, j]) * (W[i, j] > 0)
-                _extend(G, U, order, k, u)
+    U, T, order, y, z, spread = scratch
+    for i in range(len(starts) - 1):
+        d = k = i - i  # a literal 0 would make numba compile each callee twice
+        lap = np.uint64(starts[i] - starts[i] % len(columns))
+        for n in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            j, column = np.uint64(d), np.uint64(columns[n - lap])
+            order[j], T[LINEAR, j], T[WEIGHT, j], T[SPREAD, j], T[SLOT, j] = (
+                column,
+                C[n],
+                W[n],
+                spread[column],
+                n,
+            )
+            d += W[n] < np.inf
+        for row in range(FIELDS):
+            store(T, row, d, zeros())
+        for b in range(d if len(start) else 0):
+            value = start[np.uint64(T[SLOT, b])]
+            if value != 0 and not stop[0] and _pivot(G, U, T, order, k, b, y, z):
+                T[VALUE, k], T[SIGN, k] = value, np.sign(value) * (T[WEIGHT, k] > 0)
+                _extend(G, U, order, k, d, y)
                 k += 1
-        for n in range(len(lams)):
+        stale = True
+        for step in range(len(lams)):
             for turn in range(min(rounds, 20 * d + 20)):
-                for a in range(k):
-                    y[a] = -T[LINEAR, a] - lams[n] * T[WEIGHT, a] * T[SIGN, a]
-                _forward(U, y, k)
-                grown, status = _enter(G, U, T, order, y, k, lams[n], turn, u, z)
-                k = _newton(U, T, order, y, grown, z)
+                if stop[0]:
+                    return
+                if stale:
+                    for j in range(np.uint64(d)):
+                        T[BASE, j], T[RATE, j] = T[LINEAR, j], 0.0
+                    for a in range(k):
+                        _eliminate(U, T, a, d)
+                grown, status, stale = _enter(G, U, T, order, k, d, lams[step], turn, y, z, stop)
+                k = _newton(U, T, order, grown, d, lams[step], y, z, stop)
+                stale |= k < grown or status == SWAPPING
                 if status == OPTIMAL and k == grown:
                     break
-                if status == SWAPPING:  # factor afresh, to forget the made-up pivot
-                    for a in range(k):
-                        _pivot(G, U, T, order, a, a, u, z)
-                        _extend(G, U, order, a, u)
-            for a in range(k):
-                out[n, i, order[a]] = T[VALUE, a]
+                for a in range(k if status == SWAPPING else 0):  # factor afresh, to forget the made-up pivot
+                    _pivot(G, U, T, order, a, a, y, z)
+                    _extend(G, U, order, a, d, y)
+            for j in range(np.uint64(k)):
+                out[step, np.uint64(T[SLOT, j])] = T[VALUE, j]
 
 
-@kernel
+@bare_kernel
 def _enter(
-    G: Array, U: Array, T: Array, order: Index, y: Array, k: int, lam: float, turn: int, u: Array, z: Array
-) -> tuple[int, int]:
-    """Activate the worst violator until none is left. Return the new k, and why it stopped.
+    G: Array,
+    U: Array,
+    T: Array,
+    order: Index,
+    k: int,
+    d: int,
+    lam: float,
+    turn: int,
+    u: Array,
+    z: Array,
+    stop: Mask,
+) -> tuple[int, int, bool]:
+    """Activate the worst violator until none is left. Return k, why it stopped, and if it spoilt the gradient.
 
     The gradient is that at the minimum for the signs so far, so an entry that others explain stays out.
     After a few turns only one enters at a time, which rules out a cycle. A dependent column enters alone,
     with a tiny pivot. The Newton step then runs along the null direction until another entry reaches zero.
     """
-    d, before, size = len(G), k, 0.0
-    gradient = T[GRADIENT]
-    for j in range(np.uint64(k), np.uint64(d)):
-        gradient[j] = T[LINEAR, j]
-    _add_rows(U, y, k, k, 1.0, gradient)
-    for a in range(k):
-        size += y[a] * y[a]
+    before, size, spoilt = k, 0.0, False
+    for a in range(np.uint64(k)):
+        size += T[BASE, a] ** 2 + (lam * T[RATE, a]) ** 2
     while True:
-        worst = _worst(T, k, lam, np.sqrt(size), z)
+        worst = _worst(T, k, d, lam, np.sqrt(size))
         if worst < 0:
-            return k, OPTIMAL
-        if turn > 3 and k > before:
-            return k, PAUSED
+            return k, OPTIMAL, spoilt
+        if (turn > 3 and k > before) or stop[0]:
+            return k, PAUSED, spoilt
         independent = _pivot(G, U, T, order, k, worst, u, z)
-        sign = -np.sign(gradient[k])
+        sign = -np.sign(T[BASE, k] + lam * T[RATE, k])
         if not independent:
             if turn == 0 or k > before:
-                return k, PAUSED
+                return k, PAUSED, spoilt
             if not _swap_pays(T, k, sign, z):
-                gradient[k] = 0.0
+                T[BASE, k], T[RATE, k], spoilt = 0.0, 0.0, True
                 continue
-        _extend(G, U, order, k, u)
         T[VALUE, k], T[SIGN, k] = 0.0, sign * (T[WEIGHT, k] > 0)
-        step = y[k] = -(gradient[k] + lam * T[WEIGHT, k] * sign) * U[k, k]
-        size += step * step
-        for j in range(np.uint64(k + 1), np.uint64(d)):
-            gradient[j] += step * U[k, j]
+        _extend(G, U, order, k, d, u)
+        _eliminate(U, T, k, d)
+        size += T[BASE, k] ** 2 + (lam * T[RATE, k]) ** 2
         k += 1
         if not independent:
-            return k, SWAPPING
+            return k, SWAPPING, spoilt
 
 
-@kernel
-def _worst(T: Array, k: int, lam: float, size: float, excess: Array) -> int:
+@bare_kernel
+def _worst(T: Array, k: int, d: int, lam: float, size: float) -> int:
     """The inactive entry whose gradient passes its threshold by most, beyond rounding; or -1."""
-    count, most, bits = 0, np.int64(-1), excess.view(np.int64)
-    for j in range(np.uint64(k), np.uint64(len(excess))):
-        count += abs(T[GRADIENT, j]) > lam * T[WEIGHT, j]
-    if count == 0:
-        return -1
-    for j in range(np.uint64(k), np.uint64(len(excess))):
-        rounding = 4 * EPS * (abs(T[LINEAR, j]) + size * T[SPREAD, j])
-        excess[j] = abs(T[GRADIENT, j]) - lam * T[WEIGHT, j] - rounding
-    # Positive floats order as their bits do, and a maximum of integers vectorises. The last bits hold j.
-    for j in range(np.uint64(k), np.uint64(len(excess))):
-        most = max(most, (bits[j] & ~0xFFFF) + np.int64(j))
+    most, strength, rounding = np.int64(-1), lam * (1 + 4 * EPS), 8 * EPS * size
+    for j in range(np.uint64(k), np.uint64(d + (k - d) % 8)):
+        excess = abs(T[BASE, j] + lam * T[RATE, j]) - strength * T[WEIGHT, j] - rounding * T[SPREAD, j]
+        # Positive floats order as their bits do, and a maximum of integers vectorises. The last bits hold j.
+        most = max(most, (np.float64(excess).view(np.int64) & ~0xFFFF) + np.int64(j))
     return int(most & 0xFFFF) if most > 0xFFFF else -1
 
 
-@kernel
+@bare_kernel
 def _pivot(G: Array, U: Array, T: Array, order: Index, k: int, j: int, u: Array, z: Array) -> bool:
     """Move column j to place k, leave its part of U in `u`, and say whether it is independent.
 
     If it is not, `z` is the combination of active columns that it equals.
     """
     order[k], order[j] = order[j], order[k]
-    for n in range(len(T)):
+    for n in range(FIELDS):
         T[n, k], T[n, j] = T[n, j], T[n, k]
     pivot = G[order[k], order[k]]
     least = PIVOT * pivot
-    for a in range(k):
-        u[a] = U[a, j]
-        U[a, j] = U[a, k]
-        U[a, k] = u[a]
-        pivot -= u[a] * u[a]
+    for a in range(np.uint64(k)):
+        entry = u[a] = U[a, np.uint64(j)]
+        U[a, np.uint64(j)], U[a, np.uint64(k)] = U[a, np.uint64(k)], entry
+        pivot -= entry * entry
     if pivot < 1e8 * least:  # the pivot's rounding grows with the combination
         _backward(U, u, k, z)
         for a in range(k):
@@ -168,29 +219,35 @@ def _pivot(G: Array, U: Array, T: Array, order: Index, k: int, j: int, u: Array,
     return pivot > least
 
 
-@kernel
-def _extend(G: Array, U: Array, order: Index, k: int, u: Array) -> None:
-    """Fill row k of U."""
-    row, source, reciprocal = U[k, : len(G)], G[order[k]], U[k, k]
-    for j in range(np.uint64(k + 1), np.uint64(len(G))):
-        row[j] = source[np.uint64(order[j])] * reciprocal
-    _add_rows(U, u, k, k + 1, -reciprocal, row)
+@bare_kernel
+def _extend(G: Array, U: Array, order: Index, k: int, d: int, u: Array) -> None:
+    """Fill row k of U. Two running sums keep the processor busy."""
+    row, source = np.uint64(k), np.uint64(order[k])
+    store(U, k, d, zeros())
+    for j in range(np.uint64(k + 1), np.uint64(d)):
+        U[row, j] = G[source, np.uint64(order[j])]
+    for b in range(k + 1, d, LANES):
+        even, odd = zeros(), zeros()
+        for a in range(1, k, 2):
+            even = add_scaled(even, u[np.uint64(a - 1)], load(U, a - 1, b))
+            odd = add_scaled(odd, u[np.uint64(a)], load(U, a, b))
+        if k % 2:
+            even = add_scaled(even, u[k - 1], load(U, k - 1, b))
+        rest = add_scaled(load(U, k, b), -1.0, add_scaled(even, 1.0, odd))
+        store(U, k, b, add_scaled(zeros(), U[row, row], rest))
 
 
-@kernel
-def _add_rows(U: Array, v: Array, k: int, first: int, scale: float, out: Array) -> None:
-    """Add `scale` times v' U to `out`, from column `first` on. Four rows share each short loop."""
-    for a in range(0, k - 3, 4):
-        v0, v1, v2, v3 = scale * v[a], scale * v[a + 1], scale * v[a + 2], scale * v[a + 3]
-        for j in range(np.uint64(first), np.uint64(len(out))):
-            out[j] += v0 * U[a, j] + v1 * U[a + 1, j] + v2 * U[a + 2, j] + v3 * U[a + 3, j]
-    for a in range(k - k % 4, k):
-        v0 = scale * v[a]
-        for j in range(np.uint64(first), np.uint64(len(out))):
-            out[j] += v0 * U[a, j]
+@bare_kernel
+def _eliminate(U: Array, T: Array, k: int, d: int) -> None:
+    """One step of forward substitution: turn entry k's gradient into y, and update the later ones."""
+    base = T[BASE, k] = -T[BASE, k] * U[k, k]
+    rate = T[RATE, k] = -(T[RATE, k] + T[WEIGHT, k] * T[SIGN, k]) * U[k, k]
+    for b in range(k + 1, d, LANES):
+        store(T, BASE, b, add_scaled(load(T, BASE, b), base, load(U, k, b)))
+        store(T, RATE, b, add_scaled(load(T, RATE, b), rate, load(U, k, b)))
 
 
-@kernel
+@bare_kernel
 def _swap_pays(T: Array, k: int, sign: float, z: Array) -> bool:
     """Whether dependent column k costs less penalty than the combination z that it can replace."""
     saving = 0.0
@@ -200,30 +257,36 @@ def _swap_pays(T: Array, k: int, sign: float, z: Array) -> bool:
     return saving > T[WEIGHT, k] * (1 + 1e-12)
 
 
-@kernel
-def _newton(U: Array, T: Array, order: Index, y: Array, k: int, z: Array) -> int:
+@bare_kernel
+def _newton(
+    U: Array, T: Array, order: Index, k: int, d: int, lam: float, y: Array, z: Array, stop: Mask
+) -> int:
     """Go to the minimum for the present signs, dropping each entry that reaches zero on the way."""
-    x, s = T[VALUE], T[SIGN]
-    while True:
+    for a in range(np.uint64(k)):
+        y[a] = T[BASE, a] + lam * T[RATE, a]
+    while not stop[0]:
         _backward(U, y, k, z)
-        length, blocker = 1.0, -1
-        for a in range(k):
-            if s[a] * z[a] < 0 and x[a] / (x[a] - z[a]) <= length:
-                length, blocker = x[a] / (x[a] - z[a]), a
-        for a in range(k):
-            x[a] = z[a] if blocker < 0 else x[a] + length * (z[a] - x[a])
+        length, blocker, crossings = 1.0, -1, 0
+        for a in range(np.uint64(k)):
+            crossings += T[SIGN, a] * z[a] < 0
+        for b in range(k if crossings else 0):
+            if T[SIGN, b] * z[b] < 0 and T[VALUE, b] / (T[VALUE, b] - z[b]) <= length:
+                length, blocker = T[VALUE, b] / (T[VALUE, b] - z[b]), b
+        for a in range(np.uint64(k)):
+            T[VALUE, a] = z[a] if blocker < 0 else T[VALUE, a] + length * (z[a] - T[VALUE, a])
         if blocker < 0:
-            return k
+            break
         k -= 1
-        for a in range(blocker, k):
-            _exchange(U, T, order, y, a)
+        for b in range(blocker, k):
+            _exchange(U, T, order, y, b, d)
+    return k
 
 
-@kernel
-def _exchange(U: Array, T: Array, order: Index, y: Array, a: int) -> None:
+@bare_kernel
+def _exchange(U: Array, T: Array, order: Index, y: Array, a: int, d: int) -> None:
     """Swap active entries a and a + 1, and restore the triangle with a Givens rotation."""
     order[a], order[a + 1] = order[a + 1], order[a]
-    for n in range(len(T)):
+    for n in range(FIELDS):
         T[n, a], T[n, a + 1] = T[n, a + 1], T[n, a]
     for n in range(a):
         U[n, a], U[n, a + 1] = U[n, a + 1], U[n, a]
@@ -231,31 +294,16 @@ def _exchange(U: Array, T: Array, order: Index, y: Array, a: int) -> None:
     reciprocal = 1 / np.sqrt(top * top + bottom * bottom)
     cos, sin = top * reciprocal, bottom * reciprocal
     U[a, a], U[a, a + 1], U[a + 1, a + 1] = reciprocal, cos * old, 1 / (sin * old)
-    for j in range(np.uint64(a + 2), np.uint64(len(order))):
-        U[a, j], U[a + 1, j] = cos * U[a, j] + sin * U[a + 1, j], sin * U[a, j] - cos * U[a + 1, j]
+    for b in range(a + 2, d, LANES):
+        upper, lower = load(U, a, b), load(U, a + 1, b)
+        store(U, a, b, add_scaled(add_scaled(zeros(), cos, upper), sin, lower))
+        store(U, a + 1, b, add_scaled(add_scaled(zeros(), sin, upper), -cos, lower))
     y[a], y[a + 1] = cos * y[a] + sin * y[a + 1], sin * y[a] - cos * y[a + 1]
 
 
-@kernel
-def _forward(U: Array, v: Array, k: int) -> None:
-    """Overwrite v with the solution of U' z = v. Four rows share each short loop."""
-    for a in range(0, k - 3, 4):
-        z0 = v[a] * U[a, a]
-        z1 = (v[a + 1] - z0 * U[a, a + 1]) * U[a + 1, a + 1]
-        z2 = (v[a + 2] - z0 * U[a, a + 2] - z1 * U[a + 1, a + 2]) * U[a + 2, a + 2]
-        z3 = (v[a + 3] - z0 * U[a, a + 3] - z1 * U[a + 1, a + 3] - z2 * U[a + 2, a + 3]) * U[a + 3, a + 3]
-        v[a], v[a + 1], v[a + 2], v[a + 3] = z0, z1, z2, z3
-        for b in range(np.uint64(a + 4), np.uint64(k)):
-            v[b] -= z0 * U[a, b] + z1 * U[a + 1, b] + z2 * U[a + 2, b] + z3 * U[a + 3, b]
-    for a in range(k - k % 4, k):
-        v[a] *= U[a, a]
-        for b in range(a + 1, k):
-            v[b] -= v[a] * U[a, b]
-
-
-@kernel
+@bare_kernel
 def _backward(U: Array, y: Array, k: int, z: Array) -> None:
-    """Solve U z = y, in the same blocks."""
+    """Solve U z = y, four rows to each short loop."""
     for a in range(k - 1, k - k % 4 - 1, -1):
         z[a] = y[a]
         for b in range(a + 1, k):

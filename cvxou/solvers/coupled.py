@@ -1,42 +1,45 @@
-"""The Lasso with a full precision: accelerated proximal steps, each an exact Lasso on separate rows.
-
-The precision is bounded by a diagonal matrix, and the gram is kept whole. So the number of steps depends on
-the conditioning of the precision alone.
-"""
-
-from collections.abc import Iterator
+"""The Lasso with a full precision, for callers who need no certificate and judge each iterate themselves."""
 
 import numpy as np
 
 from cvxou.checks import Array
 from cvxou.convex.loss import Loss
-from cvxou.linalg import times
-from cvxou.solvers.active_set import solve_rows
+from cvxou.convex.penalties import Norm
+from cvxou.solvers.descent import Steps, descend
+from cvxou.solvers.exact import FIRST_CREDIT, finish_lasso
+from cvxou.solvers.working_set import Point, WorkingSet
+
+ROUND_STEPS = 12
+ROUND_GAIN = 20
+"""A round on one working set ends after that many steps, or once they have become this many times shorter."""
 
 
 class Coupled:
     def __init__(self, loss: Loss, threads: int = 1) -> None:
-        assert loss.precision is not None
         self.loss, self.threads = loss, threads
-        scale = 1 / np.sqrt(loss.row_scale)
-        largest = np.linalg.eigvalsh(loss.precision * scale * scale[:, None])[-1]
-        self.bound = largest * loss.row_scale[:, None]
-        self.coupling = loss.precision / self.bound - np.eye(len(scale))
+        self.credit = FIRST_CREDIT
+        """The steps that a solve has needed. An exact finish is used when it costs no more."""
 
-    def steps(self, cross: Array, thresholds: Array, start: Array) -> Iterator[tuple[Array, float]]:
-        """Iterates for this cross and the penalty |thresholds * B|_1, each with the length of its step."""
-        loss, one = self.loss, np.ones(1)
-        cross, thresholds = cross / self.bound, thresholds / self.bound
-        coef, image = start, times(start, loss.gram)
-        ahead, ahead_image, momentum = coef, image, 1.0
+    def steps(self, cross: Array, thresholds: Array, start: Array) -> Steps:
+        """Iterates for this cross and the penalty |thresholds * B|_1, one for each round on a working set.
+
+        The residual is the length of the least subgradient, in units where the Hessian's diagonal is one.
+        """
+        loss, norm, used = Loss(self.loss.gram, cross, self.loss.precision), Norm(thresholds, None), 0
+        point, spread = Point.at(loss, np.where(thresholds < np.inf, start, 0.0)), np.sqrt(self.loss.diagonal)
         while True:
-            linear = cross + self.coupling @ ahead_image
-            new = solve_rows(loss.gram, linear, thresholds, one, coef, self.threads)[0]
-            new_image = times(new, loss.gram)
-            force = self.bound * (new_image - ahead_image)
-            yield new, float(np.sqrt(abs(np.vdot(force, new - ahead))))
-            move = new - coef
-            momentum = 1.0 if np.vdot(force, move) < 0 else momentum + 1  # restart on overshooting
-            share = (momentum - 1) / (momentum + 2)
-            ahead, ahead_image = new + share * move, new_image + share * (new_image - image)
-            coef, image = new, new_image
+            point, done = finish_lasso(loss, norm, 1.0, point, self.credit)
+            if not done:
+                part = WorkingSet(loss, norm, 1.0, point)
+                for turn, (values, length) in enumerate(descend(part, point.coef, self.threads), 1):
+                    if turn == 1:
+                        goal = length / ROUND_GAIN
+                    if length <= goal or turn == ROUND_STEPS:
+                        break
+                point, used = Point.at(loss, part.expand(values)), used + turn
+                self.credit = max(self.credit, used)
+            least = norm.prox(point.gradient, 1.0)
+            used_places = np.flatnonzero(point.coef != 0)
+            signed = np.copysign(thresholds.take(used_places), point.coef.take(used_places))
+            least.put(used_places, point.gradient.take(used_places) + signed)
+            yield point.coef, float(np.linalg.norm(np.divide(least, spread, out=least, where=spread > 0)))

@@ -11,62 +11,60 @@ from itertools import count, islice
 import numpy as np
 
 from cvxou.checks import Array
-from cvxou.convex.loss import Step
-from cvxou.convex.problem import Problem
+from cvxou.convex.loss import Loss, Step
+from cvxou.convex.penalties import Norm
 from cvxou.linalg import unit_scale
-from cvxou.solvers.prox import SortedProx, soft_threshold
+from cvxou.runtime import bare_kernel
+from cvxou.solvers.descent import Steps
+from cvxou.solvers.working_set import Point
 
 RELAXATION = 1.65
 
-Iterates = Iterator[tuple[Array, Array, Array]]
-"""The penalty's proximal point, the scaled dual, and the way from there to the loss's proximal point."""
+Iterates = Iterator[tuple[Array, Array, float]]
+"""The penalty's proximal point, the scaled dual, and the distance from there to the loss's proximal point."""
 
 
 class Splitting:
     """Works on X = B / scale: unit curvature for the Lasso, and a typical weight of one for Slope."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        weights = problem.filled_weights
+    def __init__(self, loss: Loss, norm: Norm) -> None:
+        weights = np.ones(loss.cross.shape) if norm.weights is None else norm.weights
         self.uneven = None
         """Slope's weights on X, if they differ."""
-        if problem.sequence is None:
-            rows, columns = problem.loss.row_scale**-0.5, unit_scale(problem.gram)
-            thresholds = weights * np.outer(rows, columns)
-            self.prox = lambda point, step: soft_threshold(point, step * thresholds)
+        if norm.sequence is None:
+            rows, columns = loss.row_scale**-0.5, unit_scale(loss.gram)
+            self.norm = Norm(weights * np.outer(rows, columns), None)
         else:
-            penalised = weights[problem.penalised]
-            even = penalised.min() == penalised.max()
-            typical = penalised[0] if even else np.exp(np.log(penalised).mean())
-            rows, columns, self.prox = (
-                np.ones(len(weights)),
-                np.full(problem.size, 1 / typical),
-                SortedProx(problem),
-            )
+            penalised = (weights > 0) & (weights < np.inf)
+            sizes = weights[penalised] if penalised.any() else np.ones(1)
+            even = sizes.min() == sizes.max()
+            typical = sizes[0] if even else np.exp(np.log(sizes).mean())
+            rows, columns = np.ones(len(weights)), np.full(len(loss.gram), 1 / typical)
+            self.norm = Norm(np.where(penalised, 1.0, weights), norm.sequence)
             if not even:
-                self.uneven = np.where(problem.penalised, weights / typical, 1.0)
+                self.uneven = np.where(penalised, weights / typical, 1.0)
         self.scale = np.outer(rows, columns)
-        self.plain = bool((self.scale == 1).all())
+        self.plain, self.cross = bool((self.scale == 1).all()), loss.cross * self.scale
 
-        values, self.right = np.linalg.eigh(problem.gram * columns * columns[:, None])
+        values, self.right = np.linalg.eigh(loss.gram * columns * columns[:, None])
         self.values, self.left = np.maximum(values, 0), None
-        if problem.precision is not None:
-            values, self.left = np.linalg.eigh(problem.precision * rows * rows[:, None])
+        if loss.precision is not None:
+            values, self.left = np.linalg.eigh(loss.precision * rows * rows[:, None])
             self.values = np.outer(values, self.values)
         self._typical, self._level = float(self.values.mean()), 0
         self._last: tuple[float, Step] | None = None
 
-    def steps(self, lam: float, start: Array) -> Iterator[tuple[Array, float]]:
+    def steps(self, lam: float, start: Point) -> Steps:
         """Iterates, each with the distance between the two proximal points."""
-        coef, dual = start / self.scale, -self.problem.loss.gradient(start) * self.scale
+        coef, dual = start.coef / self.scale, -start.gradient * self.scale
         method, rho, plain = self._alternate if self.uneven is None else self._consensus, 0.0, self.plain
         for stage in count():
             if rho != self.stiffness:
                 rho = self.stiffness
                 iterates = method(coef, dual / rho, lam / rho, self._loss_prox())
             # Stages lengthen, because ADMM converges only if the stiffness settles.
-            for turn, (coef, scaled, move) in enumerate(islice(iterates, int(11 * 1.2**stage))):
-                yield coef if plain else coef * self.scale, _length(move)
+            for turn, (coef, scaled, distance) in enumerate(islice(iterates, int(11 * 1.2**stage))):
+                yield coef if plain else coef * self.scale, distance
                 if turn == 2:
                     first_coef, first_scaled = coef, scaled
             # Convergence is fastest when the primal and the scaled dual have equally far to go.
@@ -80,14 +78,11 @@ class Splitting:
         return self._typical * 2 ** (self._level / 2)
 
     def _alternate(self, coef: Array, dual: Array, step: float, loss_prox: Step) -> Iterates:
-        point = coef + dual
+        point, prox = coef + dual, self.norm.prox
         while True:
-            coef = self.prox(point, step)
+            coef = prox(point, step)
             dual = point - coef
-            move = loss_prox(coef - dual)
-            move -= coef
-            yield coef, dual, move
-            point += RELAXATION * move
+            yield coef, dual, _relax(point, coef, loss_prox(coef - dual))
 
     def _consensus(self, coef: Array, dual: Array, step: float, loss_prox: Step) -> Iterates:
         """Unequal weights give the two steps different metrics, so each keeps a point of its own."""
@@ -95,9 +90,9 @@ class Splitting:
         weights, metric = self.uneven, self.uneven**2
         point, twin, share = coef + dual / metric, coef - dual, 1 / (1 + metric)
         while True:
-            coef, other = self.prox(point * weights, step) / weights, loss_prox(twin)
+            coef, other = self.norm.prox(point * weights, step) / weights, loss_prox(twin)
             average = share * (2 * other - twin) + (1 - share) * (2 * coef - point)
-            yield coef, metric * (point - coef), other - coef
+            yield coef, metric * (point - coef), _length(other - coef)
             point += RELAXATION * (average - coef)
             twin += RELAXATION * (average - other)
 
@@ -105,7 +100,7 @@ class Splitting:
         """The map from V to the minimiser of f + rho |X - V|^2 / 2."""
         rho, left, right = self.stiffness, self.left, self.right
         if self._last is None or self._last[0] != rho:
-            shift, shrink = self.problem.cross * self.scale / rho, rho / (self.values + rho)
+            shift, shrink = self.cross / rho, rho / (self.values + rho)
             if left is None:
                 matrix = (right * shrink) @ right.T
                 self._last = rho, lambda target: (target - shift).dot(matrix)
@@ -115,6 +110,18 @@ class Splitting:
                     lambda target: left @ (shrink * (left.T @ (target - shift) @ right)) @ right.T,
                 )
         return self._last[1]
+
+
+@bare_kernel
+def _relax(point: Array, coef: Array, other: Array) -> float:
+    """Move `point` by a multiple of the way from `coef` to `other`, and return the length of that way."""
+    total = 0.0
+    for i in range(point.shape[0]):
+        for j in range(point.shape[1]):
+            move = other[i, j] - coef[i, j]
+            point[i, j] += RELAXATION * move
+            total += move * move
+    return math.sqrt(total)
 
 
 def _length(matrix: Array) -> float:
