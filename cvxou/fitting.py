@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.data import Panel, read
-from cvxou.data.rows import listing
+from cvxou.data.names import listing
 from cvxou.estimation import knowledge
 from cvxou.estimation.estimator import COARSE, STATIONARY, Recipe
 from cvxou.estimation.final import Final, finish

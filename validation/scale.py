@@ -25,7 +25,7 @@ from publish import command_line, publish, table
 import cvxou
 from cvxou.checks import Array
 from cvxou.data import Panel
-from cvxou.data.chunks import chunk_rows
+from cvxou.data.panel import chunk_rows
 from cvxou.simulation import CompoundPoisson
 
 DT = 0.02

@@ -13,7 +13,7 @@ from cvxou import checks
 from cvxou.cli import output
 from cvxou.cli.reading import reading_options
 from cvxou.data import read
-from cvxou.data.rows import counted
+from cvxou.data.names import counted
 from cvxou.results.files import check_free, drafts
 from cvxou.results.report import aligned, printable
 from cvxou.runtime import serial_blas, thread_count

@@ -1,18 +1,14 @@
-"""From anything a user passes to ordered chunks.
+"""From anything a user passes to ordered chunks. `reader.read` drives the stages:
 
-`reading.read` drives the stages:
-
-    rows, parts             what all input becomes: parts that can be read alone, and the rows that they yield
-    sources, files, text    arrays, frames, Dask collections and files, as parts
-    cells, stamps, layout   which columns of a table are series, times and paths
-    order, clock            time order, and the length of each step
-    stream, passes          running a function over parts, or over chunks, here or on a cluster
-    census, survey, panel   what is missing, which series to keep, and the result
+sources, text, header   arrays, frames, Dask collections and files, as parts that yield tables
+columns, stamps, cells  which columns are series, times and paths, and what their cells mean
+rows, stream            batches of values, times and path labels, in order, here or on a cluster
+clock, panel            the time axis, and the chunks that every pass sees
+survey                  missing values, and the series and rows to keep
 """
 
-from cvxou.data.chunks import Chunk
 from cvxou.data.clock import Clock
-from cvxou.data.panel import Panel
-from cvxou.data.reading import read
+from cvxou.data.panel import Chunk, Panel
+from cvxou.data.reader import read
 
 __all__ = ["Chunk", "Clock", "Panel", "read"]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cvxou.checks import Array
-from cvxou.data.rows import Times, elapsed
+from cvxou.data.names import INDEX
+from cvxou.data.rows import Times, elapsed, instants
 
 DAY = 86400.0
 YEAR = 365.2425 * DAY
@@ -14,7 +15,6 @@ UNITS = {"day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0, "millisecond
 GRIDS = {"day": DAY, "week": 7 * DAY, "month": YEAR / 12, "quarter": YEAR / 4, "year": YEAR}
 ON_GRID = 0.8
 """Dates are on a grid if this share of their steps is one period."""
-KINDS = {"M": "stamps", "m": "durations", "c": "counters"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Clock:
     """Whether the data's own stamps carried the zone."""
     cycle: float = 0.0
     """The length of a day in prompts, for counters."""
+    source: str = ""
+    """The columns that gave the times, with a comma and a space between them."""
 
     @property
     def dated(self) -> bool:
@@ -74,7 +76,9 @@ class Clock:
 
         index = stamps if isinstance(stamps, pd.Index) else pd.Index(stamps if np.ndim(stamps) else [stamps])
         index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else pd.DatetimeIndex(index)
-        return self.positions(instants(index, self.zone))
+        if self.zone and index.tz is None:
+            return self.positions(instants(index.to_numpy(), self.zone))
+        return self.positions((index.tz_convert(None) if self.zone else index.tz_localize(None)).to_numpy())
 
     def stamps(self, times: Any) -> Any:
         """The inverse of `times`, as a pandas index."""
@@ -142,8 +146,9 @@ class Clock:
         steps[(gaps > self.longest) | (gaps <= 0)] = 0.0
         return steps
 
-    def describe(self, source: str, even: bool) -> str:
-        """A sentence for the summary. `source` says where the times come from."""
+    def describe(self) -> str:
+        """A sentence for the summary."""
+        source = {"": "the times given", INDEX: "the index"}.get(self.source, repr(self.source))
         if not self.timed:
             if self.unit == "step":
                 return "Time is counted in steps, one to a row; dt= (--dt) sets their length."
@@ -154,24 +159,11 @@ class Clock:
         unit, size = _unit(self.typical) if self.kind in ("stamps", "durations") else ("", 1.0)
         step = f"{self.typical / size:g}" + f" {unit}{'s' * (self.typical != size)}" * bool(unit)
         counted = f", counted as {self.dt:g} time units" * (self.dt != self.typical / size)
-        return f"Time comes from {source}: {'each' if even else 'the typical'} step is {step}{counted}."
+        return f"Time comes from {source}: the typical step is {step}{counted}."
 
 
-def instants(stamps: Any, zone: str) -> Times:
-    """A DatetimeIndex in UTC, taking it to be in `zone` if it has none. With no zone, its wall clock."""
-    if not zone:
-        return stamps.tz_localize(None).to_numpy()
-    if stamps.tz is None:  # of an hour that comes twice, a stamp is the first unless a later one came before
-        wall = stamps.to_numpy()
-        late = wall[1:] <= np.maximum.accumulate(wall)[:-1]
-        near = wall[1:] > np.maximum.accumulate(wall)[:-1] - np.timedelta64(1, "h")
-        stamps = stamps.tz_localize(zone, np.r_[True, ~(late & near)][: len(wall)], "shift_forward")
-    return stamps.tz_convert(None).to_numpy()
-
-
-def find_clock(before: Times, after: Times, dt: float | None, zone: str = "", aware: bool = True) -> Clock:
-    """The clock that fits a sample of steps, given by their two ends."""
-    clock = Clock(kind=KINDS.get(after.dtype.kind, "numbers"), zone=zone, aware=aware)
+def find_clock(clock: Clock, before: Times, after: Times, dt: float | None) -> Clock:
+    """`clock` with the unit and the step that fit a sample of steps, given by their two ends."""
     if clock.dated and (grid := _calendar(clock, clock.local(before), clock.local(after))):
         return replace(grid, dt=dt, unit="time unit") if dt else grid
     gaps = elapsed(before, after)
@@ -200,35 +192,27 @@ def find_clock(before: Times, after: Times, dt: float | None, zone: str = "", aw
     return replace(clock, dt=dt or float(typical / size), unit="time unit" if dt else unit)
 
 
-def adopt(clock: Clock, own: Clock | None, kind: str) -> Clock:
-    """A fit's clock, for new data whose times are of this kind. `own` is their own, if they have steps."""
-    if kind == "rows":
-        return Clock(clock.dt, clock.unit)
-    if (
-        not clock.timed
-    ):  # numbers are in the unit of the dt that was given; else the typical step is the fit's
-        if own is None:
-            return Clock(clock.dt, clock.unit)
-        real = kind == "numbers" and clock.unit != "step" and own.unit != "step"
-        return replace(own, dt=own.dt if real else clock.dt, unit=clock.unit)
-    if kind != clock.kind:
+def adopt(fitted: Clock, own: Clock, stepped: bool, dt: float | None) -> Clock:
+    """A fit's clock, for new data that have the clock `own`. It knows their step if they are `stepped`."""
+    if not own.timed or not (fitted.timed or stepped):
+        return Clock(dt or fitted.dt, fitted.unit)
+    if not fitted.timed:  # numbers are in the unit of the fit's dt if it had one; else a step is a step
+        real = dt or (own.kind == "numbers" and "step" not in (fitted.unit, own.unit))
+        return replace(own, dt=own.dt if real else fitted.dt, unit=fitted.unit)
+    if own.kind != fitted.kind:
         raise ValueError(
-            f"the times of the fit are {clock.kind}, but those of these data are {kind}; "
+            f"the times of the fit are {fitted.kind}, but those of these data are {own.kind}; "
             "pass time=False (--time none) to count one of the fit's steps a row"
         )
-    if own is None or (clock.grid and own.grid == clock.grid):
-        return clock
-    if clock.grid == "trading day" and own.grid == "day":  # too few rows to show a weekend, or rows for them
-        return clock
-    longest = max(clock.longest, own.longest)
-    if clock.grid and abs(own.typical / clock.typical - 1) > 0.2:
-        origin = clock.origin
-        if clock.zone and not clock.weekdays:  # off the grid, the origin is an instant
-            import pandas as pd
-
-            origin = str(instants(pd.DatetimeIndex([origin]), clock.zone)[0])
-        return replace(clock, grid="", anchor="", slack=0.0, longest=longest, origin=origin)
-    return clock if clock.grid else replace(clock, longest=longest)
+    if not stepped or (fitted.grid and abs(own.typical / fitted.typical - 1) < 0.2):
+        return fitted
+    if fitted.grid and fitted.weekdays and own.typical % DAY == 0 and own.typical < 5 * DAY:  # a long weekend
+        return fitted
+    if fitted.grid:  # off the grid, the origin is an instant
+        instant = fitted.zone and not fitted.weekdays
+        origin = str(instants(np.array([fitted.origin], "M8"), fitted.zone)[0]) if instant else fitted.origin
+        fitted = replace(fitted, grid="", anchor="", slack=0.0, origin=origin)
+    return replace(fitted, longest=max(fitted.longest, own.longest))
 
 
 def _unit(seconds: float) -> tuple[str, float]:

@@ -1,118 +1,180 @@
-"""What is known about the data, and the one way to pass over it."""
+"""Series in time order, and the one way to pass over them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial, reduce
+from operator import add
 from typing import TypeVar
 
 import numpy as np
 
 from cvxou.checks import Array, Index
-from cvxou.data.census import take_census
-from cvxou.data.chunks import LEAD, Chunk
+from cvxou.data.census import Census, take_census
 from cvxou.data.clock import Clock
-from cvxou.data.parts import Part
-from cvxou.data.passes import Cutter, Job, run_pass
-from cvxou.data.rows import Rows, Times, elapsed, join, show
-from cvxou.data.stream import Reader, Stream
+from cvxou.data.rows import Rows, Times, elapsed, show
+from cvxou.data.stream import Stream
+from cvxou.runtime import ordered_map
 
 Result = TypeVar("Result")
+LEAD = 21
+KEPT_CELLS = 2**22
+"""Data in memory are converted once if they have at most this many cells, and otherwise a chunk at a time."""
+
+
+def chunk_rows(columns: int) -> int:
+    """Rows in a chunk: about four megabytes, but enough to outweigh the d x d sums that it produces."""
+    return max(2**19 // columns, 4 * columns, 512)
 
 
 @dataclass(frozen=True)
+class Chunk:
+    """Rows from `start` on, after `lead` rows of context. It must not be changed.
+
+    However the input is stored or split, it is cut into the same chunks. Each owns the steps that end in its
+    own rows, so none is lost or doubled.
+    """
+
+    values: Array
+    """(lead + rows, series + inputs), float64 and C-ordered, NaN where missing."""
+    steps: Array
+    """The time since the row before, or 0 where a path starts or is broken."""
+    paths: Index
+    """The number of each row's path, counted from 0 and never falling."""
+    start: int
+    lead: int
+    times: Array
+    """The position of each row on the model's time axis, in the unit of `steps`."""
+
+
+@dataclass(eq=False)
 class Panel:
-    """Series in time order, ready to be passed over in chunks."""
+    """What `read` returns: series in time order, ready to be passed over in chunks."""
 
     names: tuple[str, ...]
+    input_names: tuple[str, ...]
+    """The columns that follow the series in a chunk's values."""
     rows: int
-    path_starts: Index
     path_names: tuple[str, ...]
-    dt: float
-    """The step, or the typical step if they are uneven."""
-    unit: str
-    """What one unit of time is, such as "trading day"."""
-    first: Array
-    """Each series' first observed value."""
-    last: Array
-    """Each series' latest observed value."""
-    last_time: str
+    clock: Clock
     notes: tuple[str, ...]
     """Sentences that say what was done to the data."""
     streamed: bool
     """Whether the data may be too large for `table`."""
-    clock: Clock
-    input_names: tuple[str, ...]
-    """The columns that follow the series in a chunk's values."""
     _stream: Stream = field(repr=False)
-    _offsets: Index = field(repr=False)
-    _cutter: Cutter = field(repr=False)
+    _columns: Index = field(repr=False)
     _origins: Index = field(repr=False)
-    """The row of the input at which each path begins, which may be before the first row that is used."""
-    _timed: bool = field(repr=False)
+    """The row at which each path begins. The first is negative if a window has cut into it."""
+    _offset: int = field(default=0, repr=False)
+
+    dt = property(lambda self: self.clock.dt, doc="The step, or the typical step if they are uneven.")
+    unit = property(lambda self: self.clock.unit, doc='What one unit of time is, such as "trading day".')
+    path_starts = property(lambda self: np.maximum(self._origins, 0), doc="The first row of each path.")
+    first = property(lambda self: self.census.first[: len(self.names)], doc="Each series' first value.")
+    last = property(lambda self: self.census.last[: len(self.names)], doc="Each series' latest value.")
+    span = property(lambda self: self.census.span, doc="The least and the greatest of the rows' times.")
+
+    @cached_property
+    def census(self) -> Census:
+        return self.reduce(partial(take_census, len(self.names)), "Checking values", 1)
+
+    @cached_property
+    def last_time(self) -> str:
+        """The time of the last row that holds a value."""
+        return self._times(np.array([max(self.census.last_row[: len(self.names)].max(), 0)]))[0]
 
     def reduce(self, function: Callable[[Chunk], Result], label: str, lead: int = LEAD) -> Result:
-        """One pass: the sum, in row order, of `function` over the chunks. `label` heads the progress bar."""
-        job = Job(replace(self._cutter, lead=lead), partial(_untimed, function))
-        return run_pass(self._stream, self._offsets, job, label)
+        """One pass: the sum, in row order, of `function` over chunks with up to `lead` rows of context.
 
-    @property
-    def span(self) -> tuple[float, float]:
-        """The least and the greatest of the rows' times."""
-        ends = self.reduce(lambda chunk: [chunk.times.min(), chunk.times.max()], "Reading times")
-        return float(min(ends)), float(max(ends))
+        `label` heads the progress bar.
+        """
+        size = chunk_rows(len(self._columns))
+        cuts = [
+            (start, min(start + size, self.rows), min(start, lead)) for start in range(0, self.rows, size)
+        ]
+        if self._kept is None:
+            return self._pass(function, cuts, label)
+        threads = min(self._stream.threads, len(cuts))
+        results = ordered_map(function, [self._chunk(*cut) for cut in cuts], threads)
+        return reduce(add, self._stream.bar(results, len(cuts), label))
 
     def window(self, start: int, stop: int) -> "Panel":
         """Those rows only, with the same names, clock and times."""
         start, stop, _ = slice(start, stop).indices(self.rows)
-        paths = slice(self.path_starts.searchsorted(start, "right") - 1, self.path_starts.searchsorted(stop))
-        starts, origins = np.maximum(self.path_starts[paths] - start, 0), self._origins[paths]
-        cutter = replace(self._cutter, offset=self._cutter.offset + start, rows=stop - start)
-        cutter = replace(cutter, path_starts=starts, origins=origins)
-        census = run_pass(self._stream, self._offsets, Job(cutter, partial(take_census, cutter.rows)), "")
-        last = show(census.last_time if self._timed else cutter.offset + cutter.rows - 1 - origins[-1])
-        panel = replace(self, rows=stop - start, path_starts=starts, path_names=self.path_names[paths])
-        panel = replace(panel, first=census.first[: len(self.names)], last=census.last[: len(self.names)])
-        return replace(panel, last_time=last, _cutter=cutter, _origins=origins)
+        if start >= stop:
+            raise ValueError(f"a window must hold some of the {self.rows:,} rows")
+        paths = slice(self._origins.searchsorted(start, "right") - 1, self._origins.searchsorted(stop))
+        panel = replace(self, rows=stop - start, path_names=self.path_names[paths])
+        panel._origins, panel._offset = self._origins[paths] - start, self._offset + start
+        return panel
 
     def head(self, rows: int) -> Chunk:
         """The first rows, as one chunk with no lead."""
-        return self.window(0, rows)._whole()
+        return self._chunk(0, min(rows, self.rows), 0)
 
     def tail(self, rows: int) -> Chunk:
-        """The last rows, as one chunk with no lead."""
-        return self.window(max(self.rows - rows, 0), self.rows)._whole()
-
-    def _whole(self) -> Chunk:
-        return replace(self, _cutter=replace(self._cutter, size=self.rows)).reduce(lambda chunk: chunk, "")
+        """The last rows, as one chunk with no lead and no step into it."""
+        chunk = self._chunk(max(self.rows - rows, 0), self.rows, 0)
+        return replace(chunk, steps=np.r_[0.0, chunk.steps[1:]])
 
     def labels(self, rows: Index) -> list[str]:
         """Each row's time, or else its number in its path; after the path's name if there are several."""
         rows = np.asarray(rows, dtype=np.intp)
-        if not len(rows):
-            return []
-        paths = self.path_starts.searchsorted(rows, side="right") - 1
-        rows = rows + self._cutter.offset
-        times = self._stream.times_at(rows, self._offsets) if self._timed else rows - self._origins[paths]
+        times, paths = self._times(rows) if len(rows) else [], self._origins.searchsorted(rows, "right") - 1
         if len(self.path_names) == 1:
-            return [show(time) for time in times]
-        return [f"{self.path_names[path]}: {show(time)}" for path, time in zip(paths, times, strict=True)]
+            return times
+        return [f"{self.path_names[path]}: {time}" for path, time in zip(paths, times, strict=True)]
 
     def table(self) -> tuple[Times, Array]:
-        """A time axis, as datetime64 or floats, and all the values in memory."""
-        stream, cutter = self._stream, self._cutter
-        parts = stream.each(_blocks, [(part, stream.reader) for part in stream.parts], "Reading")
-        rows = join([block for blocks in parts for block in blocks])[
-            cutter.offset : cutter.offset + self.rows
-        ]
-        times = (cutter.offset + np.arange(self.rows)) * self.dt if rows.times is None else rows.times
-        if times.dtype.kind != "M":
-            times = elapsed(np.zeros_like(times), times)
-        return times, cutter.select(rows.values)[:, : len(self.names)]
+        """A time axis, as datetime64 or floats, and the values of the series, in memory."""
+        rows = self._stream.total(lambda k, rows: rows, [(self._offset, self._offset + self.rows)], "Reading")
+        values = self._stream.reader.clean(rows.values).take(self._columns[: len(self.names)], axis=1)
+        if not self.clock.timed:
+            return (self._offset + np.arange(self.rows)) * self.dt, values
+        if self.clock.dated:
+            return self.clock.local(rows.times), values
+        times = rows.times
+        return self.clock.positions(times) if times.dtype.kind == "c" else elapsed(0 * times, times), values
 
+    def _times(self, rows: Index) -> list[str]:
+        if self.clock.timed:
+            return list(map(show, self.clock.local(self._stream.times_at(rows + self._offset))))
+        return list(map(str, rows - self._origins[self._origins.searchsorted(rows, "right") - 1]))
 
-def _untimed(function: Callable[[Chunk], Result], chunk: Chunk, times: Times | None) -> Result:
-    return function(chunk)
+    @cached_property
+    def _kept(self) -> Chunk | None:
+        if self.streamed or self.rows * len(self._columns) > KEPT_CELLS:
+            return None
+        return self._pass(lambda chunk: chunk, [(0, self.rows, 0)], "Reading")
 
+    def _chunk(self, start: int, stop: int, lead: int) -> Chunk:
+        if (kept := self._kept) is None:
+            return self._pass(lambda chunk: chunk, [(start, stop, lead)], "Reading")
+        rows = slice(start - lead, stop)
+        return Chunk(kept.values[rows], kept.steps[rows], kept.paths[rows], start, lead, kept.times[rows])
 
-def _blocks(part: Part, reader: Reader) -> list[Rows]:
-    return list(reader.blocks(part))
+    def _pass(
+        self, function: Callable[[Chunk], Result], cuts: list[tuple[int, int, int]], label: str
+    ) -> Result:
+        clock, origins, columns, reader = self.clock, self._origins, self._columns, self._stream.reader
+
+        def apply(k: int, rows: Rows) -> Result:
+            start, stop, lead = cuts[k]
+            low, extra = stop - len(rows), len(rows) - (stop - start + lead)
+            first, last = origins.searchsorted(low, "right") - 1, origins.searchsorted(stop)
+            starts = np.maximum(origins[first:last] - low, 0)
+            paths = np.repeat(np.arange(first, last), np.diff(starts, append=len(rows)))
+            if clock.timed and rows.times is not None:
+                times, steps = clock.positions(rows.times), np.r_[0.0, clock.steps(rows.times)]
+            else:
+                times, steps = (
+                    (np.arange(low, stop) - origins[paths]) * clock.dt,
+                    np.full(len(rows), clock.dt),
+                )
+            steps[starts] = 0.0
+            values = reader.clean(rows.values[extra:])
+            values = values if len(columns) == values.shape[1] else values.take(columns, axis=1)
+            return function(Chunk(values, steps[extra:], paths[extra:], start, lead, times[extra:]))
+
+        # One more row than the lead gives the length of the first step.
+        spans = [(self._offset + max(start - lead - 1, 0), self._offset + stop) for start, stop, lead in cuts]
+        return self._stream.total(apply, spans, label)

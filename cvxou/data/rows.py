@@ -1,47 +1,54 @@
-"""Rows of values with their times and paths: what every kind of input becomes."""
+"""Rows of values with their times and path labels, which every input becomes, and their order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Integral
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Index
 
 Times = NDArray[Any]
-"""datetime64, timedelta64, or numbers. Integers stay integers, so that nanosecond counts lose nothing."""
+"""datetime64, timedelta64 or numbers. Integers stay integers, so that nanosecond counts lose nothing. Counters
+are complex, day + prompt * 1j, because NumPy orders those by day and then by prompt."""
+HOUR = np.timedelta64(1, "h")
+ZONES = ("Europe/Paris", "Europe/London", "Europe/Athens", "America/New_York", "Australia/Sydney")
+"""One zone for each common rule of summer time."""
 
 
 @dataclass(frozen=True)
 class Rows:
     values: NDArray[Any]
-    """(rows, series), of any real type and layout."""
     times: Times | None = None
-    groups: NDArray[Any] | None = None
-    """The label of each row's path."""
+    labels: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> "Rows":
-        times, groups = (None if column is None else column[rows] for column in (self.times, self.groups))
-        return Rows(self.values[rows], times, groups)
+        times, labels = (None if column is None else column[rows] for column in (self.times, self.labels))
+        return Rows(self.values[rows], times, labels)
+
+    def within(self) -> NDArray[np.bool_]:
+        """Whether each row after the first is in the path of the row before."""
+        return np.ones(len(self) - 1, bool) if self.labels is None else self.labels[1:] == self.labels[:-1]
 
 
-def join(blocks: Sequence[Rows]) -> Rows:
-    """The blocks end to end. A single block is not copied."""
-    if len(blocks) == 1:
-        return blocks[0]
-    columns: Any = zip(*((block.values, block.times, block.groups) for block in blocks), strict=True)
-    values, times, groups = (None if column[0] is None else np.concatenate(column) for column in columns)
-    return Rows(np.asarray(values), times, groups)
+def join(batches: Sequence[Rows]) -> Rows:
+    """The batches end to end. A single batch is not copied."""
+    if len(batches) == 1:
+        return batches[0]
+    columns: Any = zip(*((rows.values, rows.times, rows.labels) for rows in batches), strict=True)
+    values, times, labels = (None if column[0] is None else np.concatenate(column) for column in columns)
+    return Rows(np.asarray(values), times, labels)
 
 
 def elapsed(before: Times, after: Times) -> Array:
-    """after - before, in seconds for time stamps."""
+    """after - before, in seconds for stamps. For counters, a night lasts for ever."""
     gaps = after - before
+    if gaps.dtype.kind == "c":
+        return np.where(gaps.real == 0, gaps.imag, np.inf)
     return gaps / np.timedelta64(1, "s") if gaps.dtype.kind == "m" else gaps.astype(float)
 
 
@@ -51,42 +58,79 @@ def show(time: Any) -> str:
         return str(np.datetime_as_string(time, unit="auto")).replace("T", " ")
     if isinstance(time, np.timedelta64):
         return f"{time / np.timedelta64(1, 's'):.15g} s"
+    if isinstance(time, np.complexfloating):
+        return f"{time.real:.15g}/{time.imag:.15g}"
     return f"{time:.15g}" if isinstance(time, np.floating) else str(time)
 
 
-def find_column(wanted: Any, names: Sequence[str], option: str) -> int:
-    """The position of a column given by its name, in any letter case, or else by its position."""
-    text = str(wanted).strip()
-    if text in names:
-        return names.index(text)
-    alike = [j for j, name in enumerate(names) if name.casefold() == text.casefold()]
-    if len(alike) == 1:
-        return alike[0]
-    if text.isdecimal() and int(text) < len(names):
-        return int(text)
-    raise ValueError(f"{option}= (--{option}) names {wanted!r}, but the columns are {listing(names, 20)}")
-
-
-def listing(names: Sequence[str], most: int = 30) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def position(argument: str, key: Any, names: Sequence[str]) -> int:
-    """Where `key` is among `names`. A whole number that is not itself a name counts from 0."""
-    if str(key) in names:
-        return names.index(str(key))
-    if isinstance(key, Integral) and 0 <= int(key) < len(names):
-        return int(key)
-    raise ValueError(f"{argument} must be one of {listing(names)}, not {key!r}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def counts_rows(gaps: Array, tolerance: float = 1e-6) -> Any:
-    """Whether each column of differences comes from a counter or a clock: nine in ten are equal and not 0."""
+def counts_rows(gaps: Array, tolerance: float = 1e-6, share: float = 0.9) -> Any:
+    """Whether each column of differences comes from a counter or a clock: most are equal, and not 0."""
     if len(gaps) < 4:
-        return False
+        return np.zeros(gaps.shape[1:], bool)
     middle = np.sort(gaps, axis=0)[len(gaps) // 2]
-    return np.mean(np.abs(gaps - middle) < tolerance * np.abs(middle), axis=0) >= 0.9
+    return np.mean(np.abs(gaps - middle) < tolerance * np.abs(middle), axis=0) >= share
+
+
+def instants(wall: Times, zone: str) -> Times:
+    """Local times as UTC. An hour that comes twice is the second one once the clock has gone back."""
+    import pandas as pd
+
+    if len(wall) > 1 and np.mean(wall[1:] < wall[:-1]) > 0.5:
+        return instants(wall[::-1], zone)[::-1]
+    rows = np.arange(len(wall))
+    fall = np.maximum.accumulate(np.where(wall <= wall[rows - 1], rows, 0))
+    second = (fall > 0) & (wall[fall - 1] - wall[fall] < HOUR) & (wall - wall[fall] < HOUR)
+    return pd.DatetimeIndex(wall).tz_localize(zone, ~second, "shift_forward").tz_convert(None).to_numpy()
+
+
+def sort(rows: Rows, zone: str | None, notes: list[str]) -> tuple[Rows, str | None]:
+    """Rows by path, in order of first appearance, and then by time; and the zone that local times were in.
+
+    `zone` is that of local times, None to find it if an hour comes twice, and empty to leave them as they are.
+    """
+    within = rows.within()
+    runs = np.flatnonzero(np.r_[True, ~within])
+    if rows.labels is not None and len(numbers := dict.fromkeys(rows.labels[runs].tolist(), 0)) < len(runs):
+        numbers = {label: k for k, label in enumerate(numbers)}
+        paths = np.repeat([numbers[label] for label in rows.labels[runs]], np.diff(runs, append=len(rows)))
+        rows = rows[np.argsort(paths, kind="stable")]
+        within = rows.within()
+    if (times := rows.times) is None or not within.any():
+        return replace(rows, times=instants(times, zone)) if zone and times is not None else rows, zone
+
+    def one_way(times: Times) -> bool:
+        return bool((times[1:] > times[:-1])[within].all() or (times[1:] < times[:-1])[within].all())
+
+    if zone is None and times.dtype.kind == "M" and not one_way(times):
+        zone = next((zone for zone in ZONES if one_way(instants(times, zone))), None)
+        notes += [f"An hour comes twice, so the times are local, with the summer time of {zone}."] * bool(
+            zone
+        )
+    if zone:
+        times = instants(times, zone)
+    elif times.dtype.kind == "m" and times.max() <= 24 * HOUR and not one_way(times):
+        midnights = within & (np.diff(times) < -12 * HOUR)
+        times = days if one_way(days := times + 24 * HOUR * np.r_[0, midnights.cumsum()]) else times
+    rows, falls = replace(rows, times=times), (times[1:] < times[:-1])[within]
+    if not falls.any():
+        return rows, zone
+    notes.append(
+        f"The rows were {'newest first' if falls.all() else 'out of order'}, and were put in time order."
+    )
+    return rows[np.lexsort((times, np.r_[0, np.cumsum(~within)]))], zone
+
+
+def outline(rows: Rows, source: str) -> Index:
+    """The rows at which a path starts or ends. Their order stands for that of all, once this has checked it."""
+    within = rows.within()
+    if rows.times is not None:
+        for row in np.flatnonzero(within & (rows.times[1:] <= rows.times[:-1]))[:1]:
+            before, after = map(show, rows.times[row : row + 2])
+            place = source if rows.labels is None else f"{source}, path {rows.labels[row]}"
+            fault = f"rows are out of order, with {after} after {before}, which a stream must not be"
+            raise ValueError(
+                f"{place}: {f'the time {after} is repeated' if after == before else fault}; correct the rows, "
+                "or pass group= (--group) if they hold several paths, long= (--long) if several series, "
+                "zone= (--zone) if the clock went back, or time=False (--time none) to take them as they stand"
+            )
+    return np.flatnonzero(np.r_[True, ~within] | np.r_[~within, True])

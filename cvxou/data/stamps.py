@@ -2,202 +2,237 @@
 
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
-from cvxou.data.cells import column_kind, numbers, refuse, text_of
+from cvxou.data.cells import column_kind, floats, numbers, refuse, text_of
 from cvxou.data.rows import Times
 
-FIELDS = ("year", "quarter", "month", "day", "hour", "minute", "second")
 PIVOT = 40
 """Two-digit years run from 1940 to 2039."""
 DIGITS = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+SECONDS = {"days": 86400, "hour": 3600, "minute": 60, "second": 1}
+CLOCK = r"(?P<h>\d+)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[AP])\.?M\.?)?"
+OFFSET = r" ?(?P<utc>Z|UTC|GMT)?(?:(?P<east>[+-]\d\d):?(?P<more>\d\d)?| [A-Z]{1,3}T)?"
+STAMP = rf"^(?P<date>.+?)(?:[T ,_]+{CLOCK}{OFFSET})?$"
 
 
 @dataclass(frozen=True)
 class Stamps:
     """How to read the times. It is settled once, so that all parts of a stream are read alike."""
 
-    columns: tuple[str, ...]
-    form: str
-    """"number", "serial" (a spreadsheet's count of days), "fields", "duration", "stamp", or a format."""
-    local: bool = False
-    """Whether to keep the wall clock of stamps that have a zone. Otherwise they become UTC."""
+    parts: dict[str, str]
+    """The column for each part of the time: "number", "date", "clock", "prompt" or a calendar field."""
+    form: str = ""
+    """A format for the date; "serial" for a spreadsheet's count of days; or the day on which weeks start."""
+    zone: str = ""
+    """That of stamps which carry one. They become UTC, or with no zone here they keep their wall clock."""
+
+    @property
+    def kind(self) -> str:
+        kinds = {"number": "numbers", "prompt": "counters", "date": "stamps", "year": "stamps"}
+        return next((kind for part, kind in kinds.items() if part in self.parts), "durations")
 
     def read(self, frame: pd.DataFrame, source: str) -> tuple[Times, np.ndarray]:
         """The times of the rows that have one, and which rows those are."""
-        cells = _cells(frame, self.columns, self.form)
-        times = self._parse(cells, frame, source)
-        dated = times.notna().to_numpy()
-        if not dated.all():
-            blank = (cells if cells.dtype.kind in "fiumM" else text_of(cells)).isna().to_numpy()
-            refuse(~dated & ~blank, cells, source, "is not a date or time like the others")
-            times = times[dated]
-        if self.form != "number":
-            return times.to_numpy(), dated
-        result = times.to_numpy(dtype=np.int64 if times.dtype.kind in "iu" else float)
-        refuse(np.isinf(result), times, source, "is not a finite time")
-        return result, dated
+        cells = {part: frame[name] for part, name in self.parts.items()}
+        first = next(iter(cells.values()))
+        if list(cells) == ["number"]:
+            real = numbers(first, source)
+            known = real.notna().to_numpy()
+            times = real.to_numpy(np.int64 if real.dtype.kind in "iu" else float, na_value=0)
+            refuse(np.isinf(times), first, source, "is not a finite time")
+            return times[known], known
+        times = self.parse(cells, source)
+        if not (known := ~pd.isna(times)).all():
+            shown = pd.concat(map(text_of, cells.values()), axis=1)[~known].dropna(how="all").fillna("")
+            shown = pd.Series(map(" ".join, shown.to_numpy()), shown.index, object, ", ".join(shown.columns))
+            refuse(np.ones(len(shown)), shown, source, "is not a date or time like the others")
+        return times[known], known
 
-    def _parse(self, cells: pd.Series, frame: pd.DataFrame, source: str) -> pd.Series:
-        if self.form == "number":
-            return numbers(cells, source)
+    def parse(self, cells: dict[str, pd.Series], source: str) -> Times:
+        real = {
+            part: floats(column, source) for part, column in cells.items() if part not in ("date", "clock")
+        }
+        start: Any = np.timedelta64(0, "us")
+        if "date" in cells or "year" in cells:
+            start = self._dates(cells["date"], source) if "date" in cells else _from_fields(real, self.form)
+        if "prompt" in real:
+            days = (
+                real["days"] if "days" in real else (start - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+            )
+            return days + 1j * real["prompt"]
+        if "hhmm" in real:
+            real["hour"], real["minute"] = divmod(real["hhmm"], 100)
+        for part in SECONDS.keys() & real.keys():
+            start = start + _duration(real[part] * SECONDS[part])
+        if (clock := cells.get("clock")) is None:
+            return start
+        if clock.dtype.kind == "m":
+            return start + pd.TimedeltaIndex(clock).to_numpy()
+        return start + _duration(_seconds(_split(clock, f"^{CLOCK}$")))
+
+    def _dates(self, cells: pd.Series, source: str) -> Times:
         if self.form == "serial":
-            return pd.to_datetime(_floats(cells, source), unit="D", origin="1899-12-30").dt.round("s")
-        if self.form == "fields":
-            return _from_fields([_floats(frame[column], source) for column in self.columns])
-        if self.form == "duration":
-            if cells.dtype.kind != "m":
-                cells = text_of(cells).str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
-            return pd.to_timedelta(cells, errors="coerce")
-        if self.form == "stamp":
-            stamps = pd.Series(pd.DatetimeIndex(cells), cells.index)
-        else:
-            text = _respell(text_of(cells))
-            text = text.str.replace(OFFSET, r"\1", regex=True) if self.local else text
-            form = self.form.replace("%z", "").strip() if self.local else self.form
-            stamps = pd.to_datetime(text, format=form, errors="coerce", utc=True)
-            if " %H" in form and stamps.hasnans:  # spreadsheets write midnight as the date alone
-                stamps = stamps.fillna(
-                    pd.to_datetime(text, format=form.split(" %H")[0], errors="coerce", utc=True)
+            return np.datetime64("1899-12-30") + _duration(np.round(86400 * floats(cells, source)))
+        if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
+            stamps = (
+                pd.DatetimeIndex(cells) if cells.dtype.kind == "M" else pd.PeriodIndex(cells).to_timestamp()
+            )
+            return (stamps.tz_convert(None) if self.zone else stamps.tz_localize(None)).to_numpy()
+        if self.form == "ISO8601":
+            with suppress(pa.ArrowException):  # the usual spelling, which Arrow reads ten times as fast
+                return (
+                    pa.array(cells).cast(pa.timestamp("us", self.zone or None)).to_numpy(zero_copy_only=False)
                 )
-            if "%y" in form:
-                stamps = stamps.mask(stamps.dt.year >= 2000 + PIVOT, stamps - pd.DateOffset(years=100))
-        return stamps.dt.tz_localize(None) if self.local or not stamps.dt.tz else stamps.dt.tz_convert(None)
+        found = _split(cells, STAMP)
+        codes, text = pd.factorize(found["date"], use_na_sentinel=False)
+        dates = _in_form(_respell(pd.Series(text)), self.form).to_numpy()[codes]
+        east = _real(found["east"]) * 3600 * bool(self.zone)
+        east += np.copysign(_real(found["more"]) * 60 * bool(self.zone), east)
+        return dates + _duration(np.nan_to_num(_seconds(found)) - east)
 
 
-def find_stamps(frame: pd.DataFrame, columns: tuple[str, ...], dayfirst: bool | None, source: str) -> Stamps:
-    """The reading of these columns that fits the rows at hand."""
-    if len(columns) > 1 and kind(frame[columns[0]]) == "number":
-        return Stamps(columns, "fields")
-    cells = _cells(frame, columns, "")
-    if cells.dtype.kind == "m":
-        return Stamps(columns, "duration")
-    if kind(cells) == "number":
-        return Stamps(columns, _numeric_form(_floats(cells, source).dropna(), columns[0]))
-    if cells.dtype.kind == "M":
-        stamps = Stamps(columns, "stamp")
-    elif text_of(cells).dropna().head(1).str.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?").any():
-        return Stamps(columns, "duration")
-    else:
-        stamps = Stamps(columns, _text_form(cells, dayfirst, source))
-    # Daily stamps mean the local date; finer ones mean instants, which a clock change must not move.
-    local = replace(stamps, local=True)
-    wall = local._parse(cells.head(1000), frame, source).dropna().drop_duplicates()
-    return local if len(wall) > 1 and (wall - wall.dt.normalize()).nunique() == 1 else stamps
-
-
-def kind(column: pd.Series) -> str:
-    """One of "number", "date" and "text"."""
-    if column.dtype.kind in "fiuc":
-        return "number"
-    if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
-        return "date"
-    return column_kind(map(str, column.dropna().head(1000)))
-
-
-def _floats(column: pd.Series, source: str) -> pd.Series:
-    return pd.Series(numbers(column, source).to_numpy(float, na_value=np.nan), column.index, name=column.name)
-
-
-def _cells(frame: pd.DataFrame, columns: tuple[str, ...], form: str) -> pd.Series:
-    """One cell for each row: a date and a time of day are put side by side."""
-    first = frame[columns[0]]
-    if len(columns) > 1:
-        texts = [text_of(frame[column]).str.replace(r"\.0$", "", regex=True) for column in columns]
-        return texts[0].str.cat(texts[1:], sep=" ", na_rep="").rename(", ".join(columns))
-    if form in DIGITS.values() and first.dtype.kind == "f":
-        return text_of(first).str.replace(r"\.0$", "", regex=True)
-    return first.dt.to_timestamp() if isinstance(first.dtype, pd.PeriodDtype) else first
-
-
-def _from_fields(columns: list[pd.Series]) -> pd.Series:
-    names = [str(column.name).lower() for column in columns]
-    if not set(names) <= set(FIELDS):
-        names = [field for field in FIELDS if field != "quarter"]
-    fields = dict(zip(names, columns, strict=False))
-    if "year" not in fields:
-        raise ValueError(f"time= (--time) needs a year among several columns, not just {', '.join(names)}")
-    year, quarter = fields["year"], fields.pop("quarter", 1)
-    fields["year"] = year + 1900 * (year < 100) + 100 * (year < PIVOT)
-    table = pd.DataFrame({"month": 3 * quarter - 2, "day": 1} | fields)
-    return pd.to_datetime(table.dropna(), errors="coerce").reindex(table.index)
-
-
-def _numeric_form(values: pd.Series, name: str) -> str:
-    """Numbers are times as they stand, unless they spell dates as 20240131 or a spreadsheet does."""
-    if len(values) and (values % 1 == 0).all() and (form := DIGITS.get(len(str(int(values.iloc[0]))))):
-        text = values.head(10_000).astype("int64").astype(str)
-        years = pd.to_datetime(text, format=form, errors="coerce").dt.year
-        if years.between(1700, 2200).mean() > 0.9:
-            return form
-    return (
-        "serial"
-        if re.search("(?i)date|stamp", name) and len(values) and values.between(1e4, 8e4).all()
-        else "number"
+def _split(cells: pd.Series, pattern: str) -> pd.DataFrame:
+    """The pattern's groups in each cell. Of an interval, such as 10:00 - 11:00, the start is taken."""
+    text = (
+        text_of(cells)
+        .str.upper()
+        .str.replace(r"^(.{4,}?\w) (?:-|–|TO|/) \d.*|^(\d+)\.0$", r"\1\2", regex=True)
     )
+    return text.astype(pd.ArrowDtype(pa.string())).str.extract(pattern)
+
+
+def _real(text: pd.Series, blank: float = 0.0) -> np.ndarray:
+    return (
+        text.mask(text == "").str.replace(",", ".").astype("float64[pyarrow]").to_numpy(float, na_value=blank)
+    )
+
+
+def _seconds(found: pd.DataFrame) -> np.ndarray:
+    hours, half = _real(found["h"], np.nan), found["half"].fillna("").to_numpy(str)
+    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "P"))
+    return 3600 * hours + 60 * _real(found["m"]) + _real(found["s"])
+
+
+def _duration(seconds: np.ndarray) -> Times:
+    return np.where(np.abs(seconds) < 1e12, np.round(seconds * 1e6), np.nan).astype("m8[us]")
+
+
+def _from_fields(fields: dict[str, np.ndarray], week_start: str) -> Times:
+    year = fields["year"] + 1900 * (fields["year"] < 100) + 100 * (fields["year"] < PIVOT)
+    month = fields.get("month", 3 * fields.get("quarter", 1) - 2)
+    table = pd.DataFrame({"year": year, "month": month, "day": fields.get("day", 1)})
+    dates = pd.to_datetime(table.dropna(), errors="coerce").reindex(table.index).to_numpy("M8[D]")
+    if "week" in fields:  # week 1 holds 4 January
+        dates = np.busday_offset(dates + 3, 0, "backward", week_start or "Mon")
+    return dates + _duration(
+        np.array(86400.0 * (7 * fields.get("week", 1) + fields.get("day of year", 1) - 8))
+    )
+
+
+def find_stamps(frame: pd.DataFrame, parts: dict[str, str], dayfirst: bool | None, source: str) -> Stamps:
+    """The reading of these columns that fits the rows at hand."""
+    if "week" in parts:  # ISO weeks start on Monday, and those of epidemiologists on Sunday
+        cells = {part: frame[name] for part, name in parts.items()}
+        weeks = (Stamps(parts, "Mon"), Stamps(parts, "Sun"))
+        return max(
+            weeks,
+            key=lambda stamps: np.sum(np.diff(stamps.parse(cells, source)) == _duration(np.array(604800))),
+        )
+    if "date" not in parts:
+        return Stamps(parts)
+    column = frame[parts["date"]]
+    if column_kind(column) == "number":
+        return Stamps(parts, numeric_form(floats(column, source), parts["date"]))
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        zone = getattr(column.dt, "tz", None) or ""
+        with suppress(Exception):  # not every kind of zone has a name by which it can be found again
+            return Stamps(parts, zone=zone and str(pd.Timestamp(0, tz=str(zone)).tz))
+        return Stamps(parts, zone="UTC")
+    found = _split(column.dropna().head(1000), STAMP)
+    stamps = Stamps(parts, _text_form(column, found["date"], dayfirst, source))
+    # Daily stamps mean the local date; finer ones mean instants, which a clock change must not move.
+    daily = found["date"].nunique() > 1 == len(set(_seconds(found)))
+    return (
+        replace(stamps, zone="UTC") if ((found["utc"] + found["east"]) != "").any() and not daily else stamps
+    )
+
+
+def numeric_form(values: np.ndarray, name: str) -> str:
+    """The form of numbers that spell dates, as 20240131 or as a spreadsheet does. Empty for other numbers."""
+    values = values[np.isfinite(values)][:10_000]
+    if len(values) and (values % 1 == 0).all() and (form := DIGITS.get(len(str(int(values[0]))))):
+        years = pd.to_datetime(values.astype(np.int64).astype(str), format=form, errors="coerce").year
+        if np.mean((years >= 1700) & (years <= 2200)) > 0.9:
+            return form
+    return "serial" * bool(re.search("(?i)date", name) and len(values) and (abs(values - 45e3) < 35e3).all())
 
 
 def _respell(text: pd.Series) -> pd.Series:
     """Quarters, months and weeks (2024Q1, Q1 2024, 2024M01, 2024-W05) as dates."""
-    if not text.dropna().head(1).str.fullmatch(r"(?i)\d{4}\W?[QMW]\d\d?|Q\d\W?\d{4}").any():
+    text = text.astype("string[pyarrow]")
+    if not text.dropna().head(1).str.fullmatch(r"\d{4}\W?[QMW]\d\d?|Q\d\W?\d{4}").any():
         return text
-    text = text.str.upper().str.replace(r"^(Q\d)\W?(\d{4})$", r"\2\1", regex=True)
+    text = text.str.replace(r"^(Q\d)\W?(\d{4})$", r"\2\1", regex=True)
     for quarter in range(1, 5):
         text = text.str.replace(rf"\W?Q{quarter}$", f"M{3 * quarter - 2}", regex=True)
     weeks = pd.to_datetime(text.str.replace(r"\W", "", regex=True) + "1", format="%GW%V%u", errors="coerce")
     return text.str.replace(r"\W?M", "-", regex=True).mask(weeks.notna(), weeks.dt.strftime("%Y-%m-%d"))
 
 
+def _in_form(text: pd.Series, form: str) -> pd.Series:
+    dates = pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)
+    return (
+        dates.mask(dates.dt.year >= 2000 + PIVOT, dates - pd.DateOffset(years=100)) if "%y" in form else dates
+    )
+
+
 def _formats(cell: str) -> set[str]:
     """Formats that a date may have. pandas guesses them, but for two-digit years and dates with no day."""
     if re.match(r"\d{4}[-/.]\d\d?(?:$|[-/.]\d\d?(?:$|[T ][\d:.+Z -]+$))", cell):
         return {"ISO8601"}
-    if short := re.fullmatch(r"\d\d?([-/. ])(\d\d?|[A-Za-z]+)\1\d\d((?: \d+:.*)?)", cell):
-        mark, month, rest = short.groups()
-        example = mark.join(["13", month if month.isalpha() else "01", "2000"]) + rest
+    if short := re.fullmatch(r"\d\d?([-/. ])(\d\d?|[A-Z]+)\1\d\d", cell):
+        example = short[1].join(["13", short[2] if short[2].isalpha() else "01", "2000"])
         forms = {form.replace("%Y", "%y") for form in _formats(example)}
         return forms | {re.sub(r"%d(.%m.)%y", r"%y\1%d", form) for form in forms}
     if monthly := re.fullmatch(r"\w{1,9}(\W)\w{2,4}", cell):
         return {form.replace(" ", monthly[1]) for form in ("%b %Y", "%B %Y", "%b %y", "%m %Y", "%Y %b")}
     with warnings.catch_warnings(action="ignore"):  # it warns when the day has to come first
-        guess = guess_datetime_format(cell) or "ISO8601"
+        guess = guess_datetime_format(cell.title()) or "ISO8601"
     swapped = re.sub(r"^(%[dm])(.)(%[dm])", r"\3\2\1", guess)
     return {guess, swapped, guess.replace("%B", "%b"), guess.replace("%b", "%B")}
 
 
-def _text_form(cells: pd.Series, dayfirst: bool | None, source: str) -> str:
-    text = _respell(text_of(cells)).dropna().drop_duplicates()
+def _text_form(column: pd.Series, head: pd.Series, dayfirst: bool | None, source: str) -> str:
+    text = _respell(head).dropna()
     forms = {form for cell in (*text.head(2), *text.iloc[:: len(text) // 5 + 1]) for form in _formats(cell)}
     if forms <= {"ISO8601"}:
         return "ISO8601"
     if dayfirst is not None:
         forms = {form for form in forms if not re.match("%m.%d|%y" if dayfirst else "%d.%m|%y", form)}
-    readings = {form: pd.to_datetime(text, format=form, errors="coerce", utc=True) for form in sorted(forms)}
-    most = max((dates.count() for dates in readings.values()), default=0)
-    if not most:
-        refuse(text_of(cells).notna(), cells, source, "is not a date or time in a known spelling")
-    readings = {form: dates.dropna() for form, dates in readings.items() if dates.count() == most}
-    if not any(re.match("%d.%m|%m.%d", form) for form in readings):
-        return next(iter(readings))
-
-    # Every cell reads in more than one way. Trust a reading only if it alone is in order, or evenly spaced.
-    for plausible in (_in_order, _even):
+    text = _respell(
+        _split(column, STAMP)["date"].dropna().drop_duplicates()
+    )  # it may take every date to tell
+    readings = {form: _in_form(text, form).dropna() for form in sorted(forms)}
+    if not (most := max(map(len, readings.values()), default=0)):
+        refuse(text_of(column).notna(), column, source, "is not a date or time in a known spelling")
+    readings = {form: dates for form, dates in readings.items() if len(dates) == most}
+    # Where every cell reads in more than one way, trust a reading only if it alone is in order, or evenly spaced.
+    for plausible in (lambda dates: dates.is_monotonic_increasing or dates.is_monotonic_decreasing, _even):
         readings = {form: dates for form, dates in readings.items() if plausible(dates)} or readings
-    if len(readings) > 1:
+    if len({dates.to_numpy().tobytes() for dates in readings.values()}) > 1 and "%m" in "".join(readings):
         raise ValueError(
-            f"{source}, column {cells.name!r}: dates such as {text.iloc[-1]!r} may have the day or the month "
+            f"{source}, column {column.name!r}: dates such as {text.iloc[-1]!r} may have the day or the month "
             "first; pass dayfirst=True (--day-first) or dayfirst=False (--month-first)"
         )
     return next(iter(readings))
-
-
-def _in_order(dates: pd.Series) -> bool:
-    return dates.is_monotonic_increasing or dates.is_monotonic_decreasing
 
 
 def _even(dates: pd.Series) -> bool:

@@ -1,188 +1,200 @@
-"""Learn the clock of ordered rows, and choose the series and rows that can be fitted together."""
+"""Learn the clock of ordered rows, find what is missing, and choose the series and rows to keep."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from cvxou.checks import Index, Mask
-from cvxou.data.census import Census, best_series, take_census
-from cvxou.data.chunks import LEAD, chunk_rows
+from cvxou.checks import Array, Mask
+from cvxou.data.census import extremes
 from cvxou.data.clock import Clock, adopt, find_clock
-from cvxou.data.order import Outline
-from cvxou.data.panel import Panel
-from cvxou.data.parts import BLOCK_CELLS
-from cvxou.data.passes import Cutter, Job, run_pass
-from cvxou.data.rows import counted, listing, show
+from cvxou.data.names import counted, listing
+from cvxou.data.panel import Chunk, Panel
 from cvxou.data.stream import Stream
 
 LEAST_STEPS = 3
 SAMPLE_STEPS = 1000
+RAGGED = 20
+"""A series starts late or stops early if it lacks more than this many of its values at that end."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """The series on offer, and how freely they may be left out."""
-
     source: str
-    names: list[str]
-    columns: Index
+    clock: Clock
+    """All that is known of the time before its steps are seen."""
+    dt: float | None
+    fitted: Clock | None
+    """The clock of a fit, for which these are new data. Nothing is then left out."""
     chosen: bool
-    """The user named them, so none may be left out."""
+    """The user named the series, so none may be left out."""
     plain: bool
     """They are an array's columns, known by position, so only hopeless ones may be."""
-    dt: float | None
-    time_source: str
-    clock: Clock | None = None
+    find_codes: bool
+    streamed: bool
 
 
-def survey(stream: Stream, request: Request, streamed: bool, notes: list[str]) -> Panel:
-    outline, offsets = stream.outline()
-    clock = _clock(stream, outline, offsets, request)
-    if clock.grid and not request.clock:  # a date with no values is a holiday, or on other grids a hole
-        dated, stream = outline.rows, replace(stream, reader=replace(stream.reader, drop_blank=True))
-        outline, offsets = stream.outline()
-        if outline.rows < dated:
-            clock = _clock(stream, outline, offsets, request)
-            holidays = " as holidays" * ("trading day" in clock.grid)
-            notes.append(f"Passed over {counted(dated - outline.rows, 'date')} with no values{holidays}.")
-
-    origins = np.array(list(outline.starts.values()))
-    # The census is the same for chunks of any size, and large ones cost less.
-    cutter = Cutter(
-        clock, request.columns, 0, outline.rows, origins, BLOCK_CELLS // len(request.columns), origins
-    )
-    paths = slice(None)
-    while True:  # leaving rows out can make another series constant, so look again after any change
-        census = run_pass(stream, offsets, Job(cutter, partial(take_census, cutter.rows)), "Checking values")
-        _refuse_infinity(census, cutter, request)
-        if request.clock:
-            break
-        keep = _choose(census, cutter, request, notes)
-        low, high = _shared_rows(census, keep, cutter.rows)
-        if keep.all() and high - low == cutter.rows:
-            break
-        low, high = low + cutter.offset, high + cutter.offset
-        paths = slice(origins.searchsorted(low, side="right") - 1, origins.searchsorted(high))
-        starts = np.maximum(origins[paths] - low, 0)
-        cutter = replace(
-            cutter,
-            columns=cutter.columns[keep],
-            offset=low,
-            rows=high - low,
-            path_starts=starts,
-            origins=origins[paths],
+def survey(stream: Stream, request: Request, notes: list[str]) -> Panel:
+    panel = _open(stream, request)
+    for column in np.flatnonzero(np.isinf(panel.census.ends).any(axis=0))[:1]:
+        row = panel.reduce(partial(_infinite_rows, column), "Checking values", 0)[0]
+        path = panel.path_starts.searchsorted(row, "right") - 1
+        place = f"path {path}, " * (len(panel.path_names) > 1) + f"row {row - panel.path_starts[path]}"
+        name = stream.reader.names[column].removeprefix("x" * request.plain)
+        raise ValueError(f"{request.source}, {place}, column {name}: the value is infinite")
+    while request.find_codes and len(stream.reader.codes) < 4 and (codes := _codes(panel)):
+        stream = replace(stream, reader=replace(stream.reader, codes=stream.reader.codes + codes))
+        panel = _open(stream, request)
+        found = " and ".join(f"{np.nanmax(code):g}" for code in codes)
+        notes.append(
+            f"Took {found} for missing: it is repeated, and far from the rest. missing= overrides this."
         )
-    if census.steps < LEAST_STEPS and not request.clock:
-        raise _too_few(request, census.steps)
+    if panel.clock.grid.endswith("day") and 0 < panel.census.blank < panel.rows - LEAST_STEPS:
+        open_days = _open(replace(stream, reader=replace(stream.reader, drop_blank=True)), request)
+        if open_days.clock.weekdays:
+            notes.append(f"Passed over {counted(panel.census.blank, 'date')} with no values as holidays.")
+            panel = open_days
 
-    path_names = tuple(str(0 if label is None else label) for label in outline.starts)[paths]
-    timed = outline.first_time is not None
-    last_row = census.last_row.max() + cutter.offset
-    last_time = census.last_time if timed else last_row - origins[origins <= last_row][-1]
-    return Panel(
-        names=tuple(request.names[j] for j in cutter.columns),
-        rows=cutter.rows,
-        path_starts=cutter.path_starts,
-        path_names=path_names,
-        dt=clock.dt,
-        unit=clock.unit,
-        first=census.first,
-        last=census.last,
-        last_time=show(last_time),
-        notes=(clock.describe(request.time_source, True), *notes, *_findings(census, cutter, outline.rows)),
-        streamed=streamed,
-        clock=clock,
-        input_names=(),
-        _stream=stream,
-        _offsets=offsets,
-        _cutter=replace(cutter, size=chunk_rows(len(cutter.columns))),
-        _origins=origins[paths],
-        _timed=timed,
+    rows, offset = panel.rows, 0
+    while not request.fitted:  # leaving rows out can make another series constant, so look again
+        keep, low, high = _choose(panel, request, notes)
+        if keep.all() and high - low == panel.rows:
+            break
+        names = tuple(name for name, kept in zip(panel.names, keep, strict=True) if kept)
+        columns = np.delete(panel._columns, np.flatnonzero(~keep))
+        panel, offset = replace(panel, names=names, _columns=columns).window(low, high), offset + low
+    _enough(panel.rows - len(panel.path_names) - panel.census.holes, request)
+
+    if len(panel.path_names) > 1:
+        notes.append(f"There are {len(panel.path_names):,} paths, and no step joins two of them.")
+    ends = {"first": offset, "last": rows - offset - panel.rows}
+    if cut := [f"the {end} {counted(count, 'row')}" for end, count in ends.items() if count]:
+        notes.append(f"Left out {' and '.join(cut)}, where not all the series have values.")
+    if holes := panel.census.holes:
+        where = (
+            f"{'the first ' * (holes > 1)}ending at {panel.labels(np.array([panel.census.first_hole]))[0]}"
+        )
+        kind = "night" if panel.clock.kind == "counters" else "hole"
+        notes.append(f"The path is broken at {counted(holes, kind)}{' in time' * (kind == 'hole')}, {where}.")
+    if missing := int((panel.rows - panel.census.count).sum()):
+        share = f"({100 * missing / (panel.rows * len(panel._columns)):.2g}%)"
+        notes.append(f"{counted(missing, 'cell')} {share} {'is' if missing == 1 else 'are'} missing.")
+    panel.notes = (panel.clock.describe(), *notes)
+    return panel
+
+
+def _open(stream: Stream, request: Request) -> Panel:
+    """All the rows and columns, on a clock that is found from a sample of the steps."""
+    offsets, paths = stream.order
+    starts, clock = np.array(list(paths.values())), request.clock
+    count = int(offsets[-1]) - len(paths)
+    _enough(count if paths else -1, request)
+    if clock.timed and count:
+        picks = np.arange(min(count, SAMPLE_STEPS))
+        if count > SAMPLE_STEPS:  # multiples of the golden ratio spread evenly, and keep no weekly rhythm
+            picks = np.sort(picks * (5**0.5 - 1) / 2 % 1 * count).astype(np.intp)
+        ends = picks + np.searchsorted(starts - np.arange(len(starts)), picks, side="right")
+        times = stream.times_at(np.r_[ends - 1, ends])
+        clock = find_clock(clock, times[: len(ends)], times[len(ends) :], request.dt)
+    elif request.dt:
+        clock = replace(clock, dt=request.dt, unit="time unit")
+    if request.fitted:
+        clock = adopt(request.fitted, clock, count > 0, request.dt)
+    names, series = stream.reader.names, stream.reader.series
+    facts = int(offsets[-1]), tuple(map(str, paths)), clock, (), request.streamed
+    return Panel(names[:series], names[series:], *facts, stream, np.arange(len(names)), starts)
+
+
+def _enough(steps: int, request: Request) -> None:
+    if steps < (0 if request.fitted else LEAST_STEPS):
+        raise ValueError(
+            f"{request.source} has too few rows: {counted(max(steps, 0), 'step')} can be fitted with all the "
+            f"series together, and at least {LEAST_STEPS} are needed"
+        )
+
+
+def _infinite_rows(column: int, chunk: Chunk) -> list[int]:
+    return (chunk.start + np.flatnonzero(np.isinf(chunk.values[:, column]))[:1]).tolist()
+
+
+def _codes(panel: Panel) -> tuple[Array, ...]:
+    """Values that are repeated, and lie far outside the rest of a column. All but 0 hold for every column."""
+    ends, values = panel.census.ends, panel.census.ends * [[-1], [1]]
+    # A row of nines is the usual code, and need not be as far out.
+    nines = np.zeros(ends.shape, bool)
+    for place in zip(*np.nonzero((np.abs(ends) >= 99) & (np.abs(ends) % 100 >= 99)), strict=True):
+        nines[place] = bool(re.fullmatch(r"-?9+\.?9*", f"{ends[place]:.7g}"))
+    widths = np.where(nines, 0.25, 3.0)
+    if (ends - panel.census.inner <= widths * panel.census.inner.sum(axis=0)).all():
+        return ()
+    found = panel.reduce(partial(_at_ends, ends), "Checking values", 0)
+    gaps, width = ends - found.rest, found.rest.sum(axis=0)
+    far = (gaps > widths * width) & (width > 0) & (panel.census.count - found.count.sum(axis=0) >= RAGGED)
+    far &= (found.fractions > 0) | (gaps >= 9)  # a few large counts are no code
+    far &= (values != 0) | (
+        4 * found.count < panel.census.count
+    )  # nor is a series that is often switched off
+    repeated = [code for code in np.unique(values[far]) if found.count[values == code].sum() > 1]
+    zeros = (far & (values == 0) & (found.count > 1)).any(axis=0)
+    return tuple(np.where(zeros | (code != 0), code, np.nan) for code in repeated if code or zeros.any())
+
+
+@dataclass(frozen=True)
+class Ends:
+    """How often each column is at its least and its greatest, and what its other values are like."""
+
+    count: Array
+    rest: Array
+    fractions: Array
+
+    def __add__(self, other: "Ends") -> "Ends":
+        return Ends(
+            self.count + other.count, np.fmax(self.rest, other.rest), self.fractions + other.fractions
+        )
+
+
+def _at_ends(ends: Array, chunk: Chunk) -> Ends:
+    low, high = chunk.values == -ends[0], chunk.values == ends[1]
+    rest = np.where(low | high, np.nan, chunk.values)
+    return Ends(
+        np.array([low.sum(axis=0), high.sum(axis=0)]), extremes(rest), (rest > np.floor(rest)).sum(axis=0)
     )
 
 
-def _clock(stream: Stream, outline: Outline, offsets: Index, request: Request) -> Clock:
-    """The clock, found from a sample of the steps."""
-    count = outline.rows - len(outline.starts)
-    if count < LEAST_STEPS and not request.clock:
-        raise _too_few(request, count)
-    if outline.first_time is None:
-        if request.clock:
-            return adopt(request.clock, None, "rows")
-        return Clock(request.dt, "time unit") if request.dt else Clock()
-    if request.clock and not count:
-        return adopt(request.clock, None, request.clock.kind if request.clock.timed else "numbers")
-    picks = np.arange(min(count, SAMPLE_STEPS))
-    if count > SAMPLE_STEPS:  # multiples of the golden ratio spread evenly, and fall in with no weekly rhythm
-        picks = np.unique((picks * (5**0.5 - 1) / 2 % 1 * count).astype(np.intp))
-    starts = np.array(list(outline.starts.values()))
-    ends = picks + np.searchsorted(starts - np.arange(len(starts)), picks, side="right")
-    before, after = np.split(stream.times_at(np.r_[ends - 1, ends], offsets), 2)
-    own = find_clock(before, after, request.dt)
-    return adopt(request.clock, own, own.kind) if request.clock else own
-
-
-def _too_few(request: Request, steps: int) -> ValueError:
-    return ValueError(
-        f"{request.source} has too few rows: {counted(steps, 'step')} can be fitted with all the series "
-        f"together, and at least {LEAST_STEPS} are needed"
-    )
-
-
-def _refuse_infinity(census: Census, cutter: Cutter, request: Request) -> None:
-    if census.infinite:
-        row, column = census.infinite
-        path = cutter.path_starts.searchsorted(row, side="right") - 1
-        place = f"path {path}, " * (len(cutter.path_starts) > 1) + f"row {row - cutter.path_starts[path]}"
-        raise ValueError(f"{request.source}, {place}, column {cutter.columns[column]}: the value is infinite")
-
-
-def _choose(census: Census, cutter: Cutter, request: Request, notes: list[str]) -> Mask:
-    """Which series to keep. The others are named in `notes`."""
-    names = [request.names[j] for j in cutter.columns]
-    keep = np.ones(len(names), bool)
+def _choose(panel: Panel, request: Request, notes: list[str]) -> tuple[Mask, int, int]:
+    """The series to keep, and the rows from when the last of them starts until the first stops."""
+    census, size = panel.census, len(panel.names)
+    keep, count = np.ones(size, bool), census.count[:size]
+    for empty in np.flatnonzero(census.count[size:] == 0)[:1]:
+        raise ValueError(f"{request.source}: the input {panel.input_names[empty]} has no values")
 
     def leave_out(faulty: Mask, fault: str, refuse: bool) -> None:
-        if found := [names[j] for j in np.flatnonzero(faulty & keep)]:
+        if found := [panel.names[j] for j in np.flatnonzero(faulty & keep)]:
             keep[faulty] = False
             if refuse or not keep.any():
                 hint = "; choose the others with columns= (--columns)" if keep.any() else ""
                 raise ValueError(f"{request.source}: cannot fit column {listing(found, 5)} ({fault}){hint}")
             notes.append(f"Left out ({fault}): {listing(found, len(found))}.")
 
-    leave_out(census.last_row < 0, "no values", request.chosen)
-    leave_out(census.moves < LEAST_STEPS, "too few rows with values", request.chosen)
-    leave_out(~census.varies, "constant", request.chosen or request.plain)
+    leave_out(count == 0, "no values", request.chosen)
+    leave_out(count <= LEAST_STEPS, "too few rows with values", request.chosen)
+    leave_out(-census.ends[0, :size] == census.ends[1, :size], "constant", request.chosen or request.plain)
+    if (count == panel.rows)[keep].all():
+        return keep, 0, panel.rows
+    starts, stops = census.first_row[:size], census.last_row[:size] + 1
+    density = count / np.maximum(stops - starts, 1)
+    starts = np.where(starts * density > RAGGED, starts, 0)
+    stops = np.where((panel.rows - stops) * density > RAGGED, stops, panel.rows)
     if not request.chosen:
-        best = best_series(census, keep, cutter.rows, share=0.5 if request.plain else 0.95)
-        leave_out(~best, "absent from too many rows", False)
-    return keep
-
-
-def _shared_rows(census: Census, keep: Mask, rows: int) -> tuple[int, int]:
-    """The rows from when the last series starts until the first one stops. Short ragged ends stay."""
-    low, high = int(census.first_row[keep].max()), int(census.last_row[keep].min()) + 1
-    if high - low <= LEAST_STEPS:
-        return 0, rows
-    return low if low >= LEAD else 0, high if rows - high >= LEAD else rows
-
-
-def _findings(census: Census, cutter: Cutter, all_rows: int) -> list[str]:
-    notes = []
-    if len(cutter.path_starts) > 1:
-        notes.append(f"There are {len(cutter.path_starts):,} paths, and no step joins two of them.")
-    ends = {"first": cutter.offset, "last": all_rows - cutter.offset - cutter.rows}
-    if cut := [f"the {end} {counted(rows, 'row')}" for end, rows in ends.items() if rows]:
-        notes.append(f"Left out {' and '.join(cut)}, where not all the series have values.")
-    if census.holes:
-        where = f"{'the first ending' if census.holes > 1 else 'ending'} at {show(census.first_hole)}"
-        notes.append(f"The path is broken at {counted(census.holes, 'hole')} in time, {where}.")
-    if missing := int(census.missing.sum()):
-        lost = cutter.rows - len(cutter.path_starts) - census.holes - census.steps
-        share = 100 * missing / (cutter.rows * len(cutter.columns))
-        cost = f", at a cost of {counted(lost, 'step')}" if lost else ""
-        notes.append(
-            f"{counted(missing, 'cell')} ({share:.2g}%) {'is' if missing == 1 else 'are'} missing{cost}."
-        )
-    return notes
+        leave_out(density < np.median(density[keep]) / 4, "absent from too many rows", False)
+        # values[a, b] is what the series that cover the rows from lows[a] to highs[b] hold in them.
+        lows, highs = np.unique(starts[keep]), np.unique(stops[keep])
+        early, late = keep & (starts <= lows[:, None]), stops[:, None] >= highs
+        values = (early * density) @ late * (highs - lows[:, None])
+        series = (early * 1.0) @ late * (values >= (0.5 if request.plain else 0.95) * values.max())
+        a, b = np.unravel_index(np.argmax(values * (series == series.max())), values.shape)
+        leave_out(~(early[a] & late[:, b]), "absent from too many rows", False)
+    low, high = int(starts[keep].max()), int(stops[keep].min())
+    _enough(high - low - 1, request)
+    return keep, low, high

@@ -1,253 +1,215 @@
-"""Delimited text: find the table in a file, and read it a batch of lines at a time."""
+"""Delimited text and xlsx sheets, as frames indexed by line number."""
 
 import csv
+import gzip
 import io
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from cvxou.data import parts
-from cvxou.data.cells import MISSING, NUMBER, column_kind, grouped, kind_of
-from cvxou.data.files import reading
-from cvxou.data.parts import INDEX, FileOptions, Part, Source, column_name
-from cvxou.data.rows import counted
+from cvxou.data.cells import MISSING, kind_of
+from cvxou.data.header import HEAD_LINES, Header, Lines, decimal_mark, find_header, plain_numbers
+from cvxou.data.names import find_column
+from cvxou.data.options import Options, reading
 from cvxou.runtime import ordered_map
 
-HEAD_LINES = 200
-"""The table must start in the first half of this many lines."""
-PARSERS = 4
-"""More threads than this would only wait for the one that reads lines, and hold batches in memory."""
+BLOCK = 2**22
+"""Text is parsed this many characters at a time."""
+LONGEST_LINE = 2**22
+SHEET_CELLS, SHEET_BYTES = 20_000_000, 2**30
+OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n])"(?:[^"]|"")*+\Z')
 
 
 @dataclass(frozen=True)
-class TextTable:
-    open: Callable[[], IO[str]]
-    name: str
-    first_line: int
-    options: FileOptions
+class Parser:
+    header: Header
     separator: str
     decimal: str
-    names: list[str]
-    text_columns: list[str]
+    options: Options
 
-    def __call__(self, columns: list[str] | None) -> Iterator[pd.DataFrame]:
-        """Frames indexed by line number."""
-        with reading(self.name, pa.ArrowException), self.open() as file:
-            parse = partial(self._parse, columns=columns)
-            yield from ordered_map(parse, self._batches(file), min(self.options.threads, PARSERS))
+    def __call__(self, block: tuple[int, int, str]) -> tuple[pd.DataFrame | None, int, str]:
+        """A block's rows, its length, and a note if the table ends in it."""
+        first, last, text = block
+        if self.separator == " ":
+            text = _squeeze(text)
+        with suppress(pa.ArrowInvalid):  # most blocks have nothing but numbers, one row to a line
+            if not self.options.skips(first, last):
+                frame, plain = self._frame(text)
+                if plain and len(frame) == last - first + 1:
+                    return frame.set_axis(pd.RangeIndex(first, last + 1, name="line")), len(text), ""
+        lines = _split(text, self.separator, first, self.options)
+        rows, note = self.header.body(lines)
+        if not rows:
+            return None, len(text), note
+        csv.writer(tidy := io.StringIO(), delimiter=self.separator).writerows(lines[line] for line in rows)
+        return self._frame(tidy.getvalue())[0].set_axis(pd.Index(rows, name="line")), len(text), note
 
-    def _batches(self, file: IO[str]) -> Iterator[dict[int, str]]:
-        done = len(list(islice(file, self.first_line - 1)))
-        while lines := file.readlines(4 * parts.BLOCK_CELLS):
-            records = _records(lines, file, done + 1)
-            done += len(lines)
-            if following := file.readline():
-                records |= _records(last := [following], file, done + 1)
-                done += len(last)
-            else:  # bare separators below the table are not rows of it
-                while records and not records[next(reversed(records))].strip(self.separator + '" \n'):
-                    records.popitem()
-            for line in self.options.skip:
-                records.pop(line, None)
-            if records:
-                yield records
-
-    def _parse(self, records: dict[int, str], columns: list[str] | None) -> pd.DataFrame:
-        ragged: list[Any] = []
-
-        def on_ragged(row: Any) -> str:
-            ragged.append(row)
-            return "skip"
-
-        texts = map(_squeeze, records.values()) if self.separator == " " else records.values()
-        data = "".join(texts).encode()
+    def _frame(self, text: str) -> tuple[pd.DataFrame, bool]:
+        """The cells, and whether all that should be numbers are, down to the last row."""
+        data, kinds = text.encode(), self.header.kinds
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            pyarrow.csv.ReadOptions(
+                autogenerate_column_names=True, use_threads=False, block_size=len(data) + 1
             ),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values='"' in text),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(self.text_columns, pa.string()),
-                null_values=MISSING,
+                column_types={f"f{j}": pa.string() for j, kind in enumerate(kinds) if kind != "number"},
+                null_values=[*MISSING, *self.options.words],
                 decimal_point=self.decimal,
-                include_columns=self.names if columns is None else columns or self.names[:1],
             ),
+        ).rename_columns([f"f{j}" for j in range(len(kinds))])
+        frame, numeric = (
+            table.to_pandas(use_threads=False),
+            [j for j, kind in enumerate(kinds) if kind == "number"],
         )
-        lines = list(records)
-        for row in ragged:
-            if row.text.strip(self.separator + '" '):
-                line = lines[row.number - 1]
-                raise ValueError(
-                    f"{self.name}, line {line} has {counted(row.actual_columns, 'cell')} where the table has "
-                    f"{len(self.names)}; correct it, or ignore it with skip=[{line}] (--skip-row {line})"
-                )
-        frame = table.to_pandas(use_threads=False)
-        frame.index = pd.Index(lines, name="line").delete([row.number - 1 for row in ragged])
-        for field in table.schema:
-            if field.type == pa.string() and field.name not in self.text_columns:
-                frame[field.name] = _plain_numbers(frame[field.name].str.strip(), self.decimal)
-        return frame
+        worded = [j for j in numeric if table[j].type == pa.string()]
+        for j in worded:
+            frame[f"f{j}"] = plain_numbers(frame[f"f{j}"], self.decimal)
+        plain = not worded and any(table[j][-1].is_valid for j in numeric)
+        return frame.set_axis(self.header.names, axis=1), plain
 
 
-def _records(lines: list[str], file: IO[str], first: int) -> dict[int, str]:
-    """Lines that are not blank, by number. A quoted line end joins two, and may draw more from `file`."""
-    records = {}
-    numbered = enumerate(lines, first)
-    for number, line in numbered:
-        while '"' in line and line.count('"') % 2 and _in_quotes(line):
-            if number + line.count("\n") == first + len(lines):
-                lines.append(file.readline())
-            if not (more := next(numbered, (0, ""))[1]):
+def text_frames(
+    path: Path, name: str, options: Options, notes: list[str]
+) -> Iterator[tuple[pd.DataFrame, int]]:
+    """The table a block at a time, with the length of each block's text. It adds to `notes` as it goes."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    failures = (pa.ArrowException, csv.Error, LookupError)
+    with reading(name, *failures), opener(path, "rt", encoding=options.encoding or "utf-8-sig") as file:
+        head, size = list[str](), 0
+        while len(head) < HEAD_LINES and size < 4 * LONGEST_LINE and (line := _line(file, name)):
+            head.append(line if head else line.removeprefix("\ufeff"))
+            size += len(line)
+        kept = [line for k, line in enumerate(head, 1) if not options.skips(k, k) and re.search(r"\d", line)]
+        separator = options.separator or _separator(kept[len(kept) // 2 :][:20])
+        text = _squeeze("".join(head)) if separator == " " else "".join(head)
+        lines = _split(text, separator, 1, options)
+        options.limit_width(name, (sum(map(bool, lines.values())), max(map(len, lines.values()), default=0)))
+        header = find_header(lines, name, options)
+        decimal = options.decimal or decimal_mark(_numerals(lines, header), separator, name)
+        notes += header.notes
+        blocks = _blocks(file, "".join(head[header.first_line - 1 :]), header, separator)
+        parser = Parser(header, separator, decimal, options)
+        for frame, size, note in ordered_map(parser, blocks, min(options.threads, 4)):
+            if frame is not None:
+                yield frame, size
+            if note:
+                notes.append(note)
+                return
+
+
+def _line(file: IO[str], name: str) -> str:
+    if len(line := file.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
+        raise ValueError(f"{name} has a line past the limit of {LONGEST_LINE:,} characters")
+    return line
+
+
+def _blocks(file: IO[str], start: str, header: Header, separator: str) -> Iterator[tuple[int, int, str]]:
+    """Text with its first and last line. It ends on a row of numbers, not in quotes or between two tables."""
+    first = header.first_line
+    while text := start + file.read(BLOCK) + _line(file, header.source):
+        start, more, in_table = "", "", False
+        for line in islice(iter(lambda: _line(file, header.source), ""), 5 * HEAD_LINES):
+            more += line
+            in_table |= header.holds_numbers(line.split(None if separator == " " else separator))
+            if len(more) > LONGEST_LINE or (in_table and not OPEN_QUOTE.search(text[-(2**14) :] + more)):
                 break
-            line += more
-        if line and not line.isspace():
-            records[number] = line
-    return records
+        body = (text := text + more).rstrip("\n")
+        yield first, (last := first + body.count("\n")), body + "\n"
+        first = last + len(text) - len(body)
 
 
-def _in_quotes(line: str) -> bool:
-    """Whether an odd quote opens a cell, unlike the one in 5" pipe."""
-    return line.count("\n") < HEAD_LINES and re.search(r'(?:^|[,;\t|])"(?:[^"]|"")*\Z', line) is not None
+def _split(text: str, separator: str, first: int, options: Options) -> Lines:
+    lines, reader, line = {}, csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), first
+    for row in reader:
+        if not options.skips(line, line):
+            lines[line] = [cell.strip().replace("\n", " ") for cell in row]
+        line = first + reader.line_num
+    return lines
 
 
-def _squeeze(line: str) -> str:
+def _squeeze(text: str) -> str:
     """Columns that were lined up with spaces, one space apart."""
-    return " ".join(line.split()) + "\n"
-
-
-def _plain_numbers(text: pd.Series, decimal: str) -> pd.Series:
-    """1.234,5 as 1234.5. Cells that are not numbers stay as they are, for the error to quote."""
-    text = text.mask(
-        text.str.fullmatch(grouped(decimal)), text.str.replace(rf"[^\d{decimal}-]", "", regex=True)
-    )
-    pointed = text.str.replace(decimal, ".")
-    return text.mask(pointed.str.fullmatch(NUMBER), pointed)
-
-
-def open_text(open_file: Callable[[], IO[str]], name: str, options: FileOptions) -> Source:
-    with reading(name, csv.Error), open_file() as file:
-        head = _records(list(islice(file, HEAD_LINES)), file, 1)
-        head = {line: text for line, text in head.items() if line not in options.skip}
-        separator = _separator([text for text in head.values() if re.search(r"\w", text)])
-        texts = map(_squeeze, head.values()) if separator == " " else head.values()
-        cells = [
-            next(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)) for text in texts
-        ]
-    rows = {
-        line: [cell.strip().replace("\n", " ") for cell in row] for line, row in zip(head, cells, strict=True)
-    }
-    filled = [row for row in rows.values() if any(row)]
-    if not filled:
-        raise ValueError(f"{name} is empty")
-
-    body = filled[len(filled) // 2 :]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    body = [row for row in body if len(row) == width][-max(10_000 // width, 3) :]
-    kinds = [column_kind(column) for column in zip(*body, strict=True)]
-    start = next((line for line, row in rows.items() if _is_data(row, kinds, body)), None)
-    if start is None:
-        raise ValueError(f"{name} has no rows of numbers")
-    above = {line: row for line, row in rows.items() if line < start and any(row)}
-    header = _header(above, width)
-    names = (
-        _names(above[header], body, f"{name}, line {header}") if header else [f"x{j}" for j in range(width)]
-    )
-
-    # Below the header only words, such as units, are passed over. Numbers there may be data.
-    numeric = [line for line, row in above.items() if header and line > header and _holds_numbers(row, kinds)]
-    first_line = min(numeric or [line for line in rows if line > max(above, default=0)])
-    ignored = [line for line in above if line < first_line and line != header]
-    notes = (f"Ignored {counted(len(ignored), 'line')} of text above the data.",) if ignored else ()
-    sample = [row for line, row in rows.items() if line >= start and len(row) == width]
-    numerals = [cell for row in sample for cell, kind in zip(row, kinds, strict=True) if kind == "number"]
-    decimal = options.decimal or _decimal_mark(numerals[:20_000], separator, name)
-    text_columns = [column for column, kind in zip(names, kinds, strict=True) if kind != "number"]
-    table = TextTable(open_file, name, first_line, options, separator, decimal, names, text_columns)
-    return Source(name, [Part(name, table)], tuple(names), index=(INDEX,) * (INDEX in names), notes=notes)
+    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
 def _separator(lines: list[str]) -> str:
-    """Commas and spaces also occur inside cells, so they are tried last."""
-    sample = "".join(lines[len(lines) // 2 :][-20:])
-    for choices in ("\t;|", ","):
-        with suppress(csv.Error):
-            return csv.Sniffer().sniff(sample, choices).delimiter
-    return next((mark for mark in "\t;," if mark in sample), " ")  # the rows are ragged, or one cell wide
+    """The mark that leaves the least text that is neither a number nor a date. Spaces are the last resort."""
+
+    def words(mark: str) -> int:
+        cells = [cell for row in csv.reader((line[:2000] for line in lines), delimiter=mark) for cell in row]
+        return sum(len(cell) for cell in cells if kind_of(cell) == "text" or re.search(r"[\t;|]", cell))
+
+    marks = [mark for mark in "\t;|," if 2 * sum(mark in line for line in lines) > len(lines)]
+    return min(marks, key=words, default=" ")
 
 
-def _holds_numbers(row: list[str], kinds: list[str]) -> bool:
-    """Whether at least half of a row's cells in the columns of numbers are numbers, missing ones aside."""
-    found = [kind_of(cell) for cell, kind in zip(row, kinds, strict=False) if kind == "number"]
-    return found.count("number") >= max(found.count("text") + found.count("date"), 1)
+def _numerals(lines: dict[int, list[Any]], header: Header) -> Iterator[str]:
+    rows = (row for line, row in lines.items() if line >= header.first_line and len(row) == len(header.kinds))
+    cells = (cell for row in rows for cell, kind in zip(row, header.kinds, strict=True) if kind == "number")
+    return (cell for cell in cells if isinstance(cell, str))
 
 
-def _is_data(row: list[str], kinds: list[str], body: list[list[str]]) -> bool:
-    if len(row) != len(kinds):
-        return False
-    if "date" in kinds:
-        return kind_of(row[kinds.index("date")]) == "date"
-    # Names may be numbers: whole ones above fractions, or any after a word, as in "time,0.5,1,2".
-    labels = row if kind_of(row[0]) == "number" else row[1:]
-    if len(set(labels)) == len(labels) > 1 and all(re.fullmatch(NUMBER, label) for label in labels):
-        whole = [cell.isdecimal() for below in body for cell in below[1:]]
-        if all(map(str.isdecimal, labels)) and 5 * sum(whole) < len(whole):
-            return False
-        if kinds[0] == "number" and kind_of(row[0]) == "text":
-            return labels != sorted(labels, key=float)
-    return _holds_numbers(row, kinds) and (kind_of(row[0]) != "text" or all(row) or kinds[0] == "text")
+def sheet_frame(path: Path, name: str, options: Options, notes: list[str]) -> pd.DataFrame:
+    """The sheet that was asked for, or else the first visible one with more than three rows of numbers."""
+    import openpyxl
+
+    with reading(name, Exception), warnings.catch_warnings(action="ignore"), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > SHEET_BYTES:
+            raise ValueError(f"unpacked, it is past the limit of {SHEET_BYTES:,} bytes; save it as CSV")
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    with closing(book):
+        titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for title in (
+            titles if options.sheet is None else [find_column(options.sheet, book.sheetnames, "sheet")]
+        ):
+            with reading(name, Exception), warnings.catch_warnings(action="ignore"):
+                cells = _cells(book[title], options)
+            lines = {line: [" ".join(str(cell).split()) for cell in row] for line, row in cells.items()}
+            numeric = (row for row in lines.values() if any(kind_of(cell) == "number" for cell in row))
+            if options.sheet is not None or len(list(islice(numeric, 4))) > 3:
+                break
+        else:
+            raise ValueError(
+                f"{name} has no visible sheet with more than three rows of numbers; pass sheet= (--sheet)"
+            )
+    options.limit_width(name, (len(lines), max(map(len, lines.values()), default=0)))
+    header = find_header(dict(islice(lines.items(), HEAD_LINES)), name, options)
+    decimal = options.decimal or decimal_mark(_numerals(cells, header), "\t", name)
+    rows, note = header.body({line: row for line, row in lines.items() if line >= header.first_line})
+    notes += [f"Read the sheet {title!r}."] * (len(book.sheetnames) > 1) + header.notes + [note] * bool(note)
+    frame = pd.DataFrame([cells[line] for line in rows], pd.Index(rows, name="line"), dtype=object)
+    frame = frame.mask(frame == "")
+    for j, column in frame.items():
+        if header.kinds[j] == "number" and (text := column.map(type) == str).any():  # noqa: E721
+            frame.loc[text, j] = plain_numbers(column[text], decimal).astype(object)
+    return frame.infer_objects().set_axis(header.names[: frame.shape[1]], axis=1)
 
 
-def _header(above: dict[int, list[str]], width: int) -> int | None:
-    """The line that names the columns: titles, units and group names have fewer distinct words."""
+def _cells(sheet: Any, options: Options) -> dict[int, list[Any]]:
+    """A sheet's rows at one width, with empty text for blanks and errors."""
+    from openpyxl.cell.cell import ERROR_CODES
 
-    def merit(line: int) -> tuple[bool, int, bool, int]:
-        row = above[line]
-        words = {cell for cell in row[1:] if cell and cell[0] not in "(["}
-        timed = any(re.match(r"(?i)date|time", cell) for cell in row)
-        return 2 * sum(kind_of(cell) == "number" for cell in row) < len(row), len(words), timed, line
-
-    wide = [line for line, row in above.items() if 2 * len(row) >= width and (width < 3 or any(row[1:]))]
-    return max(wide, key=merit, default=None)
-
-
-def _names(header: list[str], body: list[list[str]], where: str) -> list[str]:
-    width = len(body[0])
-    if width == 1:
-        return [" ".join(header).removeprefix("#").strip()]
-    header = [header[0].removeprefix("#"), *header[1:]]  # NumPy writes its header as a comment
-    while len(header) > width and "" in (header[0], header[-1]):
-        header = header[1:] if header[-1] else header[:-1]
-    if len(header) == width - 1 and not any(row[-1] for row in body):
-        header.append("")
-    elif len(header) == width - 1 > 1:  # R gives its row names no heading
-        header.insert(0, "")
-    if len(header) != width:
-        raise ValueError(f"{where} has {counted(len(header), 'name')}, but the rows below have {width} cells")
-    return [column_name(cell) or (f"column {j + 1}" if j else INDEX) for j, cell in enumerate(header)]
-
-
-def _decimal_mark(cells: list[str], separator: str, name: str) -> str:
-    """The mark that most numbers show. 1,234 shows neither; nor does 1.234 between semicolons."""
-    votes = {}
-    for mark, other in (".,", ",."):
-        thousands = re.compile(grouped(other))
-        votes[mark] = sum(mark in cell and not thousands.fullmatch(cell) for cell in cells)
-    if not any(votes.values()):
-        for cell in cells:
-            if re.fullmatch(r"[+-]?\d+[,.]\d+", cell) and ("," in cell or separator == ";"):
-                raise ValueError(
-                    f"{name} does not show whether {cell!r} has decimals or thousands; "
-                    "give the decimal mark with decimal='.' or ',' (--decimal)"
-                )
-        return "," if any(cell.count(".") > 1 for cell in cells) else "."
-    return max(votes, key=votes.__getitem__)
+    sheet.reset_dimensions()  # the stored size is often wrong
+    rows, width = {}, 0
+    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        if values.count(None) < len(values) and not options.skips(line, line):
+            rows[line] = ["" if cell is None or cell in ERROR_CODES else cell for cell in values]
+            width = max(width, *(j for j, cell in enumerate(values, 1) if cell is not None))
+        if line > 2**20 or (line in rows and line * width > SHEET_CELLS):
+            raise ValueError(
+                f"row {line:,} takes it past the limit of {SHEET_CELLS:,} cells; clear any stray cells"
+            )
+    kept = (line for line in range(1, max(rows, default=0) + 1) if not options.skips(line, line))
+    return {line: (rows.get(line, []) + [""] * width)[:width] for line in kept}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from cvxou import checks
 from cvxou.checks import Array, Mask
 from cvxou.data import Panel
-from cvxou.data.rows import position
+from cvxou.data.names import position
 
 Entries = ArrayLike | Sequence[tuple[str | int, str | int]]
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxou.checks import Array, Index, Mask
-from cvxou.data.chunks import LEAD, Chunk
+from cvxou.data.panel import LEAD, Chunk
 from cvxou.runtime import kernel
 
 SPAN = 32

@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxou import checks
 from cvxou.checks import Array, Mask
-from cvxou.data.rows import position
+from cvxou.data.names import position
 from cvxou.estimation.records import Jumps, Model, Uncertainty, Validation
 from cvxou.results import dynamics, inference, new_data, report, storage
 

@@ -11,8 +11,8 @@ import numpy as np
 from cvxou import checks
 from cvxou.checks import Array, Index
 from cvxou.data import Chunk, Panel, read
-from cvxou.data.parts import column_name
-from cvxou.data.rows import listing, position
+from cvxou.data.names import column_name
+from cvxou.data.names import listing, position
 from cvxou.results import dynamics
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxou.data.rows import counted, listing
+from cvxou.data.names import counted, listing
 from cvxou.results import dynamics, inference
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cvxou.data import parts
+from cvxou.data import sources, text
 
 
 @pytest.fixture
@@ -34,5 +34,6 @@ def steps(chunks):
 @pytest.fixture
 def streaming(monkeypatch):
     """Stream every file, in small blocks."""
-    monkeypatch.setattr(parts, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(parts, "BLOCK_CELLS", 2**11)
+    monkeypatch.setattr(sources, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(sources, "BATCH_CELLS", 2**14)
+    monkeypatch.setattr(text, "BLOCK", 2**11)

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from cvxou.data import read
-from cvxou.data.chunks import LEAD, chunk_rows
+from cvxou.data.panel import LEAD, chunk_rows
 
 
 def test_chunks_are_views_that_keep_their_contract(chunks):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from cvxou.data import read
-from cvxou.data.chunks import LEAD
+from cvxou.data.panel import LEAD
 
 
 def test_missing_rows_stay_in_place_and_are_counted(x):
@@ -18,7 +18,7 @@ def test_missing_rows_stay_in_place_and_are_counted(x):
     panel = read(x)
     assert_array_equal(panel.table()[1], x)
     assert_array_equal([panel.first, panel.last], x[[1, 298]])
-    assert (panel.last_time, panel.notes[-1]) == ("298", "9 cells (1%) are missing, at a cost of 4 steps.")
+    assert (panel.last_time, panel.notes[-1]) == ("298", "9 cells (1%) are missing.")
 
 
 def test_scattered_cells_cost_no_series_and_no_rows():

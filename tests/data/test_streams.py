@@ -20,10 +20,10 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import cvxou
 from cvxou.data import read
-from cvxou.data.chunks import LEAD, chunk_rows
+from cvxou.data.panel import LEAD, chunk_rows
 from cvxou.simulation import CompoundPoisson
 
-SERIES = 64
+SERIES = 256
 SIZE = chunk_rows(SERIES)
 ROWS = 2 * SIZE + 300
 
@@ -43,7 +43,8 @@ TABLE = make_table()
 
 def describe(panel):
     """All that a fit can learn from a panel."""
-    facts = {name: value for name, value in vars(panel).items() if name[0] != "_" and name != "streamed"}
+    names = "names rows path_starts path_names dt unit first last last_time notes span clock"
+    facts = {name: getattr(panel, name) for name in names.split()}
     return facts, panel.labels([panel.rows - 1, 0, SIZE]), panel.reduce(lambda chunk: [astuple(chunk)], "")
 
 
@@ -77,8 +78,8 @@ def test_any_blocks_of_an_array_give_the_same_chunks(cuts):
 
 
 def test_files_stream_to_the_same_chunks(expected, tmp_path, streaming, monkeypatch):
-    monkeypatch.setattr("cvxou.data.parts.BLOCK_CELLS", 2**16)
-    monkeypatch.setattr("cvxou.data.files.PART_CELLS", 2**16)
+    monkeypatch.setattr("cvxou.data.text.BLOCK", 2**18)
+    monkeypatch.setattr("cvxou.data.sources.PART_CELLS", 2**16)
     TABLE.to_csv(tmp_path / "f.csv", index=False)
     TABLE.set_index("time").to_parquet(tmp_path / "f.parquet", row_group_size=700)
     write_folder(tmp_path / "folder", split(TABLE, [0, 1, 2, 2, 30, 31, 500, SIZE, SIZE + 30, 3000, ROWS]))
@@ -90,7 +91,7 @@ def test_files_stream_to_the_same_chunks(expected, tmp_path, streaming, monkeypa
 
 
 def test_memory_maps_and_files_with_no_times(tmp_path, streaming, monkeypatch):
-    monkeypatch.setattr("cvxou.data.files.PART_CELLS", 2**16)
+    monkeypatch.setattr("cvxou.data.sources.PART_CELLS", 2**16)
     x = np.random.default_rng(0).normal(size=(ROWS, SERIES))
     np.save(tmp_path / "x.npy", np.asfortranarray(x))
     pd.DataFrame(x).add_prefix("x").to_parquet(tmp_path / "x.parquet")
@@ -102,7 +103,7 @@ def test_memory_maps_and_files_with_no_times(tmp_path, streaming, monkeypatch):
 
 
 def test_holidays_and_quoted_line_ends_in_a_stream(frame, tmp_path, streaming, monkeypatch):
-    monkeypatch.setattr("cvxou.data.parts.BLOCK_CELLS", 500)
+    monkeypatch.setattr("cvxou.data.text.BLOCK", 500)
     frame.iloc[[0, 100, 101]] = np.nan
     frame.assign(remark="one\ntwo\nthree").to_csv(tmp_path / "f.csv")
     assert_equal(read(tmp_path / "f.csv").table(), read(frame).table())
@@ -193,7 +194,7 @@ def client():
 @pytest.fixture(scope="module")
 def path():
     drift = cvxou.random_drift(8, seed=0)
-    return cvxou.simulate(drift, 60_000, 0.01, jumps=CompoundPoisson(rate=1, scale=2), seed=0).path
+    return cvxou.simulate(drift, 135_000, 0.01, jumps=CompoundPoisson(rate=1, scale=2), seed=0).path
 
 
 def test_a_cluster_gives_the_same_chunks(client, expected, tmp_path):
@@ -242,7 +243,7 @@ def test_the_fit_survives_the_loss_of_a_worker(client, path, tmp_path):
         return block
 
     client.wait_for_workers(2)
-    blocks = da.from_array(path, (7000, 8))
+    blocks = da.from_array(path, (15_000, 8))
     blocks = blocks.map_blocks(partial(stop_a_worker_once, tmp_path / "tally"), meta=path[:0])
     assert_same_fit(cvxou.fit(blocks, dt=0.01), cvxou.fit(path, dt=0.01))
     assert len((tmp_path / "tally").read_text()) > reads

@@ -25,7 +25,7 @@ ONE_A_ROW = np.r_[0.0, np.ones(299)]
         (pd.date_range("2021-03-10", periods=300, freq="h", tz="America/New_York"), "hour"),
         (pd.date_range("2021-11-01", periods=300, freq="h", tz="America/New_York"), "hour"),
         (pd.timedelta_range(0, periods=300, freq="s"), "second"),
-        (pd.Index(np.arange(1700, 2000)), "step"),
+        (pd.Index(np.arange(1700, 2000), name="year"), "step"),
     ],
 )
 def test_grids_count_one_step_a_row_in_either_order(x, index, unit, steps):
@@ -148,7 +148,7 @@ def test_a_dated_row_with_no_values_is_a_holiday_only_among_trading_days(x, fram
         panel = read(data)
         assert panel.unit == "trading day" and "as holidays" in " ".join(panel.notes)
         assert_array_equal(steps(panel), ONE_A_ROW[:-1])
-    assert steps(read(frame.set_axis(pd.date_range("1990", periods=300, freq="MS"))))[10] == 0
+    assert_array_equal(steps(read(frame.set_axis(pd.date_range("1990", periods=300, freq="MS")))), ONE_A_ROW)
 
 
 def test_time_can_be_turned_off(frame):
