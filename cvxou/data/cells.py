@@ -19,8 +19,8 @@ DATE = re.compile(
     re.I,
 )
 IDENTIFIER = re.compile(
-    r"(.*[\W_])?id|(path|group|subject|subj|participant|person|patient|user|animal|trial|run|session|replicate"
-    r"|experiment)[\W_]?(id|no|nr|num|number)?",
+    r"(?!unique|series|item|variable)(.*[\W_])?id|(path|group|subject|subj|participant|person|patient"
+    r"|animal|trial|run|session|replicate|experiment)[\W_]?(id|no|nr|num|number)?",
     re.I,
 )
 """The name of a column that tells paths apart."""

@@ -24,7 +24,6 @@ class Header:
     kinds: list[str]
     """For each column: "number", "date" or "text"."""
     first_line: int
-    notes: list[str]
 
     def holds_numbers(self, row: list[str]) -> bool:
         return _holds_numbers(row, self.kinds)
@@ -35,16 +34,12 @@ class Header:
         stray = next((k for k, line in enumerate(numbers) if _is_stray(lines[line], self.kinds)), None)
         if stray is not None:
             rest = [lines[line] for line in numbers[stray:]]
-            data = next(
-                (k for k, row in enumerate(rest) if len(row) == width and _holds_numbers(row, self.kinds)), 0
-            )
-            words = [row for row in rest[:data] if any(row)]
-            apart = stray and not any(lines[numbers[stray - 1]])
+            fits = [len(row) == width and self.holds_numbers(row) for row in rest]
+            words = [row for row in rest[: fits.index(True)] if any(row)] if any(fits) else []
+            apart = stray > 0 and not any(lines[numbers[stray - 1]])
+            headed = any(len(row) == width and all(row[1:]) for row in words)
             # A header that comes again with no title may as well start more of the same table.
-            titled = any(len(row) == width and all(row[1:]) for row in words) and (
-                len(words) > 1 or words[0][1:] != self.names[1:]
-            )
-            if not data or (apart and titled):
+            if not words or (apart and headed and (len(words) > 1 or words[0][1:] != self.names[1:])):
                 note = f"More follows the table, from line {numbers[stray]} on, and was not read."
                 numbers = numbers[:stray]
         while numbers and not any(lines[numbers[-1]]):
@@ -52,8 +47,8 @@ class Header:
         for line in numbers:
             if len(lines[line]) != width and any(lines[line]):
                 raise ValueError(
-                    f"{self.source}, line {line} has {counted(len(lines[line]), 'cell')} where the table has {width}; "
-                    f"correct it, or ignore it with skip=[{line}] (--skip-row {line})"
+                    f"{self.source}, line {line} has {counted(len(lines[line]), 'cell')} where the table "
+                    f"has {width}; correct it, or ignore it with skip=[{line}] (--skip-row {line})"
                 )
         return [line for line in numbers if len(lines[line]) == width], note
 
@@ -63,23 +58,23 @@ def find_header(lines: Lines, source: str, options: Options) -> Header:
     filled = {line: row for line, row in lines.items() if any(row)}
     if not filled:
         raise ValueError(f"{source} is empty")
+    options.limit_width(source, (len(filled), max(map(len, filled.values()))))
 
     def shape(row: list[str]) -> int:
         return len(row) * any(kind_of(cell) in ("number", "date") for cell in islice(filter(None, row), 50))
 
     # The first long run of rows that are alike, or else the largest, shows what the columns hold.
-    below = (row for line, row in filled.items() if line > max(options.header or [0]))
-    runs = [list(run) for width, run in groupby(below, shape) if width] or [[[""]]]
+    below = {line: row for line, row in filled.items() if line > max(options.header or [0])}
+    runs = [list(run) for width, run in groupby(below.values(), shape) if width] or [[[""]]]
     run = max(runs, key=lambda run: 1e12 if len(run) >= 30 and len(run[0]) > 2 else len(run) * len(run[0]))
     body = run[len(run) // 2 :][-max(10_000 // len(run[0]), 3) :]
     kinds = [common_kind(column) for column in zip(*body, strict=True)]
-    if options.header is not None:
-        if absent := set(options.header) - set(filled):
-            raise ValueError(
-                f"header= (--header) names line {min(absent)}, which is blank, ignored or past the first {HEAD_LINES}"
-            )
-        start = max(options.header, default=0) + 1
-    elif not (start := next((line for line, row in filled.items() if _is_data(row, kinds, body)), 0)):
+    if absent := set(options.header or ()) - set(filled):
+        raise ValueError(f"header= (--header) names line {min(absent)}, which is blank or too far down")
+    start = next(
+        (line for line, row in below.items() if options.header == [] or _is_data(row, kinds, body)), 0
+    )
+    if not start:
         raise ValueError(f"{source} has no rows of numbers")
     above = {line: row for line, row in filled.items() if line < start}
     used = _header_lines(above, kinds) if options.header is None else options.header
@@ -92,20 +87,14 @@ def find_header(lines: Lines, source: str, options: Options) -> Header:
         line for line, row in above.items() if used and line > max(used) and _holds_numbers(row, kinds)
     ]
     first_line = min(numeric or [line for line in lines if line > max(above, default=0)] or [start])
-    ignored = sum(line < first_line and line not in used for line in above)
-    labels = {*(options.group or ()), *(options.long or ())[:1]}
-    labels = {find_column(key, names, "long" if key in (options.long or ()) else "group") for key in labels}
-    kinds = [
-        "label" if kind == "number" and (name in labels or IDENTIFIER.fullmatch(name)) else kind
-        for name, kind in zip(names, kinds, strict=True)
-    ]
-    return Header(
-        source,
-        names,
-        kinds,
-        first_line,
-        [f"Ignored {counted(ignored, 'line')} of text above the data."] * bool(ignored),
+    if ignored := sum(line < first_line and line not in used for line in above):
+        options.notes.append(f"Ignored {counted(ignored, 'line')} of text above the data.")
+    labels = {find_column(key, names, "group") for key in options.group or ()} | set(
+        filter(IDENTIFIER.fullmatch, names)
     )
+    labels |= {find_column(key, names, "long") for key in (options.long or ())[:1]}
+    kinds = ["label" if kind == "number" and names[j] in labels else kind for j, kind in enumerate(kinds)]
+    return Header(source, names, kinds, first_line)
 
 
 def _holds_numbers(row: list[str], kinds: list[str]) -> bool:

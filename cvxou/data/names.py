@@ -35,7 +35,9 @@ def find_column(wanted: Any, names: Sequence[str], option: str) -> str:
         return alike[0]
     if text.isdecimal() and int(text) < len(names):
         return names[int(text)]
-    raise ValueError(f"{option}= (--{option}) names {wanted!r}, but the columns are {listing(names, 20)}")
+    raise ValueError(
+        f"{option}= (--{option}) names {wanted!r}, but the {'sheets' if option == 'sheet' else 'columns'} are {listing(names, 20)}"
+    )
 
 
 def advice(option: str, names: Sequence[str]) -> str:

@@ -1,43 +1,54 @@
-"""The reading options, checked and put in one form."""
+"""The reading options, checked and put in one form, and the errors that all kinds of input share."""
 
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from numbers import Integral
+from types import SimpleNamespace
 from typing import Any
 
 from cvxou import checks
 
 MOST_COLUMNS = 100_000
+APPLY = dict.fromkeys(("skip", "header", "decimal"), "text and xlsx") | {"sheet": "xlsx"}
+APPLY |= dict.fromkeys(("separator", "encoding"), "text")
 
 
-@dataclass(frozen=True)
-class Options:
-    """Columns are in lists, which are empty if the user said that there are none, and None if they did not say."""
+class Options(SimpleNamespace):
+    """The arguments of `read`, and `notes` on what was done.
 
-    time: list[Any] | None
-    columns: list[Any] | None
-    inputs: list[Any]
-    group: list[Any] | None
-    long: list[Any] | None
-    words: tuple[str, ...]
-    """Further words for a missing value, in lower case."""
-    skip: list[range]
-    header: list[int] | None
-    sheet: str | int | None
-    separator: str | None
-    decimal: str | None
-    encoding: str | None
-    dayfirst: bool | None
-    threads: int
+    Columns and lines are in lists, which are empty if the user said that there are none, and None if they did
+    not say. Values that were passed in place of columns are in `apart`.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**given, notes=[], apart={}, codes=[], words=[])
+        self.dt = None if given["dt"] is None else checks.number("dt", given["dt"])
+        for option, most, kinds in (("time", 6, str), ("inputs", checks.MAX_SERIES, str | Integral)):
+            value = given[option]
+            listed = isinstance(value, list | tuple) and all(isinstance(key, kinds) for key in value)
+            if value is True or not (
+                value is None or isinstance(value, Integral) or hasattr(value, "__len__")
+            ):
+                raise ValueError(f"{option} must be a column, several columns or an array, not {value!r}")
+            if not (
+                len(set(value)) == len(value) <= most if listed else isinstance(value, str | Integral | None)
+            ):
+                self.apart[option], given[option] = value, False
+        for option in ("time", "columns", "inputs", "group", "long", "missing"):
+            setattr(self, option, _as_list(given[option]))
+        for item in self.missing or ():
+            try:
+                self.codes.append(float(item))
+            except (TypeError, ValueError):
+                self.words.append(str(item).strip().lower())
+        self.skip, header = _ranges("skip", given["skip"]), _ranges("header", given["header"])
+        self.header = None if given["header"] is None else [line for lines in header for line in lines[:999]]
+        self.separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(mark := given["separator"]), mark)
         checks.choice("decimal", self.decimal or ".", (".", ","))
-        if self.separator is not None and not re.fullmatch(r"[\t !#-/:-@[-`{-~]", str(self.separator)):
-            raise ValueError(
-                f"separator= (--separator) must be one mark, or tab or space, not {self.separator!r}"
-            )
+        if mark is not None and not re.fullmatch(r"[\t !#-/:-@[-`{-~]", str(self.separator)):
+            raise ValueError(f"separator= (--separator) must be one mark, or tab or space, not {mark!r}")
 
     def skips(self, first: int, last: int) -> bool:
         return any(lines.start <= last and first < lines.stop for lines in self.skip)
@@ -45,37 +56,31 @@ class Options:
     def refuse_unless(self, kind: str) -> None:
         """Refuse options that do not apply to this kind of input."""
         for option, kinds in APPLY.items():
-            if kind not in kinds.split(" and ") and getattr(self, option) not in (None, []):
+            if kind not in kinds and getattr(self, option) not in (None, []):
                 raise ValueError(f"{option}= applies only to {kinds} files")
 
-    def limit_width(self, source: str, shape: tuple[int, ...], spare: int = 10) -> None:
-        """Refuse a table that is too wide before it is read. A few named columns may not be series."""
-        if self.columns is None and shape[-1] > checks.MAX_SERIES + spare:
+    def limit_width(self, source: str, shape: tuple[int, ...]) -> None:
+        """Refuse a table that is too wide before it is read. A few of its columns may not be series."""
+        if self.columns is None and shape[-1] > checks.MAX_SERIES + 10:
             checks.series_limit(source, shape)
         if shape[-1] > MOST_COLUMNS:
             raise ValueError(f"{source} has {shape[-1]:,} columns, past the limit of {MOST_COLUMNS:,}")
 
 
-APPLY = dict.fromkeys(("skip", "header", "decimal"), "text and xlsx") | {"sheet": "xlsx"}
-APPLY |= dict.fromkeys(("separator", "encoding"), "text")
-
-
-def as_list(value: Any) -> list[Any] | None:
+def _as_list(value: Any) -> list[Any] | None:
     if value is None or value is False:
         return None if value is None else []
     return list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
 
 
-def line_ranges(option: str, lines: Any) -> list[range]:
+def _ranges(option: str, lines: Any) -> list[range]:
     """Lines counted from 1, given as numbers, as ranges, or as text such as "7", "10-20" and "500-"."""
     ranges = []
-    for item in [lines] if isinstance(lines, range) else as_list(lines) or ():
-        if not isinstance(item, range):
-            if not (found := re.fullmatch(r"([1-9]\d*)(-([1-9]\d*)?)?", str(item))):
-                raise ValueError(
-                    f"{option} must be lines from 1 on, such as 7, '10-20' or '500-', not {item!r}"
-                )
+    for item in [lines] if isinstance(lines, range) else _as_list(lines) or ():
+        if found := re.fullmatch(r"([1-9]\d*)(-(\d*))?", str(item)):
             item = range(int(found[1]), int(found[3] or (2**62 if found[2] else found[1])) + 1)
+        if not isinstance(item, range) or not item:
+            raise ValueError(f"{option} must be lines from 1 on, such as 7, '10-20' or '500-', not {item!r}")
         ranges += [item] if item.step == 1 else [range(line, line + 1) for line in item]
     return ranges
 

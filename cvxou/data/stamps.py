@@ -3,7 +3,7 @@
 import re
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from cvxou.data.cells import column_kind, floats, numbers, refuse, text_of
+from cvxou.data.clock import Clock
+from cvxou.data.options import Options
 from cvxou.data.rows import Times
 
 PIVOT = 40
@@ -34,10 +36,11 @@ class Stamps:
     zone: str = ""
     """That of stamps which carry one. They become UTC, or with no zone here they keep their wall clock."""
 
-    @property
-    def kind(self) -> str:
+    def clock(self) -> Clock:
+        """What is known of the time before its steps are seen."""
         kinds = {"number": "numbers", "prompt": "counters", "date": "stamps", "year": "stamps"}
-        return next((kind for part, kind in kinds.items() if part in self.parts), "durations")
+        kind = next((kind for part, kind in kinds.items() if part in self.parts), "durations")
+        return Clock(kind=kind, zone=self.zone, source=", ".join(self.parts.values()))
 
     def read(self, frame: pd.DataFrame, source: str) -> tuple[Times, np.ndarray]:
         """The times of the rows that have one, and which rows those are."""
@@ -76,7 +79,7 @@ class Stamps:
             return start
         if clock.dtype.kind == "m":
             return start + pd.TimedeltaIndex(clock).to_numpy()
-        return start + _duration(_seconds(_split(clock, f"^{CLOCK}$")))
+        return start + _duration(_seconds(_split(clock, f"^(?:0 DAYS )?{CLOCK}$")))
 
     def _dates(self, cells: pd.Series, source: str) -> Times:
         if self.form == "serial":
@@ -137,32 +140,37 @@ def _from_fields(fields: dict[str, np.ndarray], week_start: str) -> Times:
     )
 
 
-def find_stamps(frame: pd.DataFrame, parts: dict[str, str], dayfirst: bool | None, source: str) -> Stamps:
+def find_stamps(frame: pd.DataFrame, parts: dict[str, str], options: Options, source: str) -> Stamps:
     """The reading of these columns that fits the rows at hand."""
+    if options.zone and not _zone_name(options.zone):
+        raise ValueError(f"zone= (--zone) must be a name such as 'Europe/Paris', not {options.zone!r}")
     if "week" in parts:  # ISO weeks start on Monday, and those of epidemiologists on Sunday
         cells = {part: frame[name] for part, name in parts.items()}
-        weeks = (Stamps(parts, "Mon"), Stamps(parts, "Sun"))
-        return max(
-            weeks,
-            key=lambda stamps: np.sum(np.diff(stamps.parse(cells, source)) == _duration(np.array(604800))),
-        )
+        gaps = {day: np.abs(np.diff(Stamps(parts, day).parse(cells, source))) for day in ("Mon", "Sun")}
+        return Stamps(parts, max(gaps, key=lambda day: np.sum(gaps[day] == np.timedelta64(1, "W"))))
     if "date" not in parts:
         return Stamps(parts)
     column = frame[parts["date"]]
     if column_kind(column) == "number":
         return Stamps(parts, numeric_form(floats(column, source), parts["date"]))
+    wall = (
+        options.clock and options.clock.dated and not (options.clock.zone or options.zone)
+    )  # as the fit's were
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
-        zone = getattr(column.dt, "tz", None) or ""
-        with suppress(Exception):  # not every kind of zone has a name by which it can be found again
-            return Stamps(parts, zone=zone and str(pd.Timestamp(0, tz=str(zone)).tz))
-        return Stamps(parts, zone="UTC")
+        zone = getattr(column.iloc[column.notna().argmax()], "tzinfo", None)
+        return Stamps(parts, zone="" if wall or not zone else _zone_name(str(zone)) or "UTC")
     found = _split(column.dropna().head(1000), STAMP)
-    stamps = Stamps(parts, _text_form(column, found["date"], dayfirst, source))
     # Daily stamps mean the local date; finer ones mean instants, which a clock change must not move.
-    daily = found["date"].nunique() > 1 == len(set(_seconds(found)))
-    return (
-        replace(stamps, zone="UTC") if ((found["utc"] + found["east"]) != "").any() and not daily else stamps
-    )
+    wall = wall or found["date"].nunique() > 1 == len(set(_seconds(found)))
+    zone = "UTC" if ((found["utc"] + found["east"]) != "").any() and not wall else ""
+    return Stamps(parts, _text_form(column, found["date"], options.dayfirst, source), zone)
+
+
+def _zone_name(zone: str) -> str:
+    """Empty unless pandas can find the zone by this name."""
+    with suppress(KeyError, ValueError, TypeError, OSError):
+        return pd.Timestamp(0, tz=zone).tz and zone
+    return ""
 
 
 def numeric_form(values: np.ndarray, name: str) -> str:

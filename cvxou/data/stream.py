@@ -31,10 +31,10 @@ class Part:
     """Its place in a list of paths."""
     beside: Rows | None = None
     """Inputs and times that were passed apart from the data."""
-    check: Callable[[], None] = lambda: None
+    check: Callable[[], Any] = lambda: None
     """Raises an error if its file has changed."""
-    start: Any = None
-    """Its first rows, if it can be read only once."""
+    once: bool = False
+    """Whether it can be read only once."""
 
     def tables(self, unwanted: frozenset[str] = frozenset()) -> Iterator[Any]:
         self.check()
@@ -81,26 +81,6 @@ class Reader:
         return np.require(values, float, ["C", "A", "E"])
 
 
-class Spill:
-    """A temporary file of parsed rows. It has no name, so it goes when it is closed or the process ends."""
-
-    def __init__(self) -> None:
-        self.file, self.lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-
-    def keep(self, part: Part, rows: Rows) -> Part:
-        place = self.file.tell()
-        for piece in (replace(rows, values=np.empty((len(rows), 0))), np.ascontiguousarray(rows.values)):
-            pickle.dump(piece, self.file, protocol=5)
-        return replace(part, content=partial(self._load, place), start=None)
-
-    def _load(self, place: int, unwanted: frozenset[str]) -> list[Rows]:
-        with self.lock:
-            self.file.seek(place)
-            rows = pickle.load(self.file)
-            return [rows if unwanted else replace(rows, values=pickle.load(self.file))]
-
-
 @dataclass(frozen=True)
 class Stream:
     parts: list[Part] = field(repr=False)
@@ -109,6 +89,26 @@ class Stream:
     """Runs Dask tasks, if the work is done by Dask."""
     threads: int = 1
     progress: bool = False
+
+    def spilled(self) -> "Stream":
+        """The same, with parts that can be read only once kept in a temporary file, which has no name."""
+        if not any(part.once for part in self.parts):
+            return self
+        file, lock, parts = tempfile.TemporaryFile(), threading.Lock(), []  # noqa: SIM115
+
+        def load(place: int, unwanted: frozenset[str]) -> list[Rows]:
+            with lock:
+                file.seek(place)
+                rows = pickle.load(file)
+                return [rows if unwanted else replace(rows, values=pickle.load(file))]
+
+        weakref.finalize(load, file.close)
+        for part in self.parts:
+            for rows in self.bar(self.reader.batches(part), None, "Parsing"):
+                parts.append(replace(part, content=partial(load, file.tell()), once=False))
+                pickle.dump(replace(rows, values=rows.values[:, :0]), file)
+                pickle.dump(rows.values, file, protocol=5)
+        return replace(self, parts=parts)
 
     def each(self, function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
         """function(part, reader, ...) for each tuple of a part and further arguments."""
@@ -172,15 +172,13 @@ class Stream:
             level = [delayed(reduce)(add, level[k : k + 8]) for k in range(0, len(level), 8)]
         return self.compute(level)[0]
 
-    def bar(self, items: Iterable[Any], total: int, label: str) -> Iterable[Any]:
+    def bar(self, items: Iterable[Any], total: int | None, label: str) -> Iterable[Any]:
         """A progress bar that appears only on a terminal, and only once the work has taken a second."""
         if not (self.progress and sys.stderr.isatty()):
             return items
         from tqdm import tqdm
 
-        return tqdm(
-            items, label, total or None, leave=False, delay=1, bar_format="{l_bar}{bar}| {remaining} left"
-        )
+        return tqdm(items, label, total, leave=False, delay=1, bar_format="{l_bar}{bar}| {remaining} left")
 
 
 def compute(scheduler: str | None, tasks: list[Any]) -> list[Any]:

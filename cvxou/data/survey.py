@@ -10,7 +10,9 @@ from cvxou.checks import Array, Mask
 from cvxou.data.census import extremes
 from cvxou.data.clock import Clock, adopt, find_clock
 from cvxou.data.names import counted, listing
+from cvxou.data.options import Options
 from cvxou.data.panel import Chunk, Panel
+from cvxou.data.sources import Source
 from cvxou.data.stream import Stream
 
 LEAST_STEPS = 3
@@ -19,52 +21,38 @@ RAGGED = 20
 """A series starts late or stops early if it lacks more than this many of its values at that end."""
 
 
-@dataclass(frozen=True)
-class Request:
-    source: str
-    clock: Clock
-    """All that is known of the time before its steps are seen."""
-    dt: float | None
-    fitted: Clock | None
-    """The clock of a fit, for which these are new data. Nothing is then left out."""
-    chosen: bool
-    """The user named the series, so none may be left out."""
-    plain: bool
-    """They are an array's columns, known by position, so only hopeless ones may be."""
-    find_codes: bool
-    streamed: bool
-
-
-def survey(stream: Stream, request: Request, notes: list[str]) -> Panel:
-    panel = _open(stream, request)
+def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Panel:
+    """`clock` holds all that is known of the time before its steps are seen."""
+    reopen, notes = partial(_open, clock=clock, source=source, options=options), options.notes
+    panel = reopen(stream)
     for column in np.flatnonzero(np.isinf(panel.census.ends).any(axis=0))[:1]:
         row = panel.reduce(partial(_infinite_rows, column), "Checking values", 0)[0]
         path = panel.path_starts.searchsorted(row, "right") - 1
         place = f"path {path}, " * (len(panel.path_names) > 1) + f"row {row - panel.path_starts[path]}"
-        name = stream.reader.names[column].removeprefix("x" * request.plain)
-        raise ValueError(f"{request.source}, {place}, column {name}: the value is infinite")
-    while request.find_codes and len(stream.reader.codes) < 4 and (codes := _codes(panel)):
+        name = stream.reader.names[column].removeprefix("x" * options.plain)
+        raise ValueError(f"{source.name}, {place}, column {name}: the value is infinite")
+    while options.missing is None and len(stream.reader.codes) < 4 and (codes := _codes(panel)):
         stream = replace(stream, reader=replace(stream.reader, codes=stream.reader.codes + codes))
-        panel = _open(stream, request)
+        panel = reopen(stream)
         found = " and ".join(f"{np.nanmax(code):g}" for code in codes)
         notes.append(
             f"Took {found} for missing: it is repeated, and far from the rest. missing= overrides this."
         )
     if panel.clock.grid.endswith("day") and 0 < panel.census.blank < panel.rows - LEAST_STEPS:
-        open_days = _open(replace(stream, reader=replace(stream.reader, drop_blank=True)), request)
+        open_days = reopen(replace(stream, reader=replace(stream.reader, drop_blank=True)))
         if open_days.clock.weekdays:
             notes.append(f"Passed over {counted(panel.census.blank, 'date')} with no values as holidays.")
             panel = open_days
 
     rows, offset = panel.rows, 0
-    while not request.fitted:  # leaving rows out can make another series constant, so look again
-        keep, low, high = _choose(panel, request, notes)
+    while not options.clock:  # leaving rows out can make another series constant, so look again
+        keep, low, high = _choose(panel, source, options)
         if keep.all() and high - low == panel.rows:
             break
         names = tuple(name for name, kept in zip(panel.names, keep, strict=True) if kept)
         columns = np.delete(panel._columns, np.flatnonzero(~keep))
         panel, offset = replace(panel, names=names, _columns=columns).window(low, high), offset + low
-    _enough(panel.rows - len(panel.path_names) - panel.census.holes, request)
+    _enough(panel.rows - len(panel.path_names) - panel.census.holes, source, options)
 
     if len(panel.path_names) > 1:
         notes.append(f"There are {len(panel.path_names):,} paths, and no step joins two of them.")
@@ -80,36 +68,35 @@ def survey(stream: Stream, request: Request, notes: list[str]) -> Panel:
     if missing := int((panel.rows - panel.census.count).sum()):
         share = f"({100 * missing / (panel.rows * len(panel._columns)):.2g}%)"
         notes.append(f"{counted(missing, 'cell')} {share} {'is' if missing == 1 else 'are'} missing.")
-    panel.notes = (panel.clock.describe(), *notes)
+    panel.notes = (panel.clock.describe(), *dict.fromkeys(notes))
     return panel
 
 
-def _open(stream: Stream, request: Request) -> Panel:
+def _open(stream: Stream, clock: Clock, source: Source, options: Options) -> Panel:
     """All the rows and columns, on a clock that is found from a sample of the steps."""
     offsets, paths = stream.order
-    starts, clock = np.array(list(paths.values())), request.clock
-    count = int(offsets[-1]) - len(paths)
-    _enough(count if paths else -1, request)
+    starts, count = np.array(list(paths.values())), int(offsets[-1]) - len(paths)
+    _enough(count if paths else -1, source, options)
     if clock.timed and count:
         picks = np.arange(min(count, SAMPLE_STEPS))
         if count > SAMPLE_STEPS:  # multiples of the golden ratio spread evenly, and keep no weekly rhythm
             picks = np.sort(picks * (5**0.5 - 1) / 2 % 1 * count).astype(np.intp)
         ends = picks + np.searchsorted(starts - np.arange(len(starts)), picks, side="right")
         times = stream.times_at(np.r_[ends - 1, ends])
-        clock = find_clock(clock, times[: len(ends)], times[len(ends) :], request.dt)
-    elif request.dt:
-        clock = replace(clock, dt=request.dt, unit="time unit")
-    if request.fitted:
-        clock = adopt(request.fitted, clock, count > 0, request.dt)
+        clock = find_clock(clock, times[: len(ends)], times[len(ends) :], options.dt)
+    elif options.dt:
+        clock = replace(clock, dt=options.dt, unit="time unit")
+    if options.clock:
+        clock = adopt(options.clock, clock, count > 0, options.dt)
     names, series = stream.reader.names, stream.reader.series
-    facts = int(offsets[-1]), tuple(map(str, paths)), clock, (), request.streamed
+    facts = int(offsets[-1]), tuple(map(str, paths)), clock, (), source.streamed
     return Panel(names[:series], names[series:], *facts, stream, np.arange(len(names)), starts)
 
 
-def _enough(steps: int, request: Request) -> None:
-    if steps < (0 if request.fitted else LEAST_STEPS):
+def _enough(steps: int, source: Source, options: Options) -> None:
+    if steps < (0 if options.clock else LEAST_STEPS):
         raise ValueError(
-            f"{request.source} has too few rows: {counted(max(steps, 0), 'step')} can be fitted with all the "
+            f"{source.name} has too few rows: {counted(max(steps, 0), 'step')} can be fitted with all the "
             f"series together, and at least {LEAST_STEPS} are needed"
         )
 
@@ -162,39 +149,39 @@ def _at_ends(ends: Array, chunk: Chunk) -> Ends:
     )
 
 
-def _choose(panel: Panel, request: Request, notes: list[str]) -> tuple[Mask, int, int]:
+def _choose(panel: Panel, source: Source, options: Options) -> tuple[Mask, int, int]:
     """The series to keep, and the rows from when the last of them starts until the first stops."""
-    census, size = panel.census, len(panel.names)
+    census, size, chosen = panel.census, len(panel.names), options.columns is not None
     keep, count = np.ones(size, bool), census.count[:size]
     for empty in np.flatnonzero(census.count[size:] == 0)[:1]:
-        raise ValueError(f"{request.source}: the input {panel.input_names[empty]} has no values")
+        raise ValueError(f"{source.name}: the input {panel.input_names[empty]} has no values")
 
     def leave_out(faulty: Mask, fault: str, refuse: bool) -> None:
         if found := [panel.names[j] for j in np.flatnonzero(faulty & keep)]:
             keep[faulty] = False
             if refuse or not keep.any():
                 hint = "; choose the others with columns= (--columns)" if keep.any() else ""
-                raise ValueError(f"{request.source}: cannot fit column {listing(found, 5)} ({fault}){hint}")
-            notes.append(f"Left out ({fault}): {listing(found, len(found))}.")
+                raise ValueError(f"{source.name}: cannot fit column {listing(found, 5)} ({fault}){hint}")
+            options.notes.append(f"Left out ({fault}): {listing(found, len(found))}.")
 
-    leave_out(count == 0, "no values", request.chosen)
-    leave_out(count <= LEAST_STEPS, "too few rows with values", request.chosen)
-    leave_out(-census.ends[0, :size] == census.ends[1, :size], "constant", request.chosen or request.plain)
+    leave_out(count == 0, "no values", chosen)
+    leave_out(count <= LEAST_STEPS, "too few rows with values", chosen)
+    leave_out(-census.ends[0, :size] == census.ends[1, :size], "constant", chosen or options.plain)
     if (count == panel.rows)[keep].all():
         return keep, 0, panel.rows
     starts, stops = census.first_row[:size], census.last_row[:size] + 1
     density = count / np.maximum(stops - starts, 1)
     starts = np.where(starts * density > RAGGED, starts, 0)
     stops = np.where((panel.rows - stops) * density > RAGGED, stops, panel.rows)
-    if not request.chosen:
+    if not chosen:
         leave_out(density < np.median(density[keep]) / 4, "absent from too many rows", False)
         # values[a, b] is what the series that cover the rows from lows[a] to highs[b] hold in them.
         lows, highs = np.unique(starts[keep]), np.unique(stops[keep])
         early, late = keep & (starts <= lows[:, None]), stops[:, None] >= highs
         values = (early * density) @ late * (highs - lows[:, None])
-        series = (early * 1.0) @ late * (values >= (0.5 if request.plain else 0.95) * values.max())
+        series = (early * 1.0) @ late * (values >= (0.5 if options.plain else 0.95) * values.max())
         a, b = np.unravel_index(np.argmax(values * (series == series.max())), values.shape)
         leave_out(~(early[a] & late[:, b]), "absent from too many rows", False)
     low, high = int(starts[keep].max()), int(stops[keep].min())
-    _enough(high - low - 1, request)
+    _enough(high - low - 1, source, options)
     return keep, low, high

@@ -28,6 +28,8 @@ BLOCK = 2**22
 LONGEST_LINE = 2**22
 SHEET_CELLS, SHEET_BYTES = 20_000_000, 2**30
 OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n])"(?:[^"]|"")*+\Z')
+Blocks = Iterator[tuple[pd.DataFrame, int]]
+"""A table a block at a time, with the length of each block's text."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,8 @@ class Parser:
         return frame.set_axis(self.header.names, axis=1), plain
 
 
-def text_frames(
-    path: Path, name: str, options: Options, notes: list[str]
-) -> Iterator[tuple[pd.DataFrame, int]]:
-    """The table a block at a time, with the length of each block's text. It adds to `notes` as it goes."""
+def text_frames(path: Path, name: str, options: Options) -> Blocks:
+    options.refuse_unless("text")
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     failures = (pa.ArrowException, csv.Error, LookupError)
     with reading(name, *failures), opener(path, "rt", encoding=options.encoding or "utf-8-sig") as file:
@@ -95,17 +95,15 @@ def text_frames(
         separator = options.separator or _separator(kept[len(kept) // 2 :][:20])
         text = _squeeze("".join(head)) if separator == " " else "".join(head)
         lines = _split(text, separator, 1, options)
-        options.limit_width(name, (sum(map(bool, lines.values())), max(map(len, lines.values()), default=0)))
         header = find_header(lines, name, options)
         decimal = options.decimal or decimal_mark(_numerals(lines, header), separator, name)
-        notes += header.notes
         blocks = _blocks(file, "".join(head[header.first_line - 1 :]), header, separator)
         parser = Parser(header, separator, decimal, options)
         for frame, size, note in ordered_map(parser, blocks, min(options.threads, 4)):
             if frame is not None:
                 yield frame, size
             if note:
-                notes.append(note)
+                options.notes.append(note)
                 return
 
 
@@ -149,7 +147,11 @@ def _separator(lines: list[str]) -> str:
 
     def words(mark: str) -> int:
         cells = [cell for row in csv.reader((line[:2000] for line in lines), delimiter=mark) for cell in row]
-        return sum(len(cell) for cell in cells if kind_of(cell) == "text" or re.search(r"[\t;|]", cell))
+        return sum(
+            len(cell)
+            for cell in cells
+            if kind_of(cell) == "text" or re.search(r"[\t;|]|\d[-/:]\d.*,.*,", cell)
+        )
 
     marks = [mark for mark in "\t;|," if 2 * sum(mark in line for line in lines) > len(lines)]
     return min(marks, key=words, default=" ")
@@ -161,40 +163,37 @@ def _numerals(lines: dict[int, list[Any]], header: Header) -> Iterator[str]:
     return (cell for cell in cells if isinstance(cell, str))
 
 
-def sheet_frame(path: Path, name: str, options: Options, notes: list[str]) -> pd.DataFrame:
+def sheet_frames(path: Path, name: str, options: Options) -> Blocks:
     """The sheet that was asked for, or else the first visible one with more than three rows of numbers."""
     import openpyxl
 
+    options.refuse_unless("xlsx")
     with reading(name, Exception), warnings.catch_warnings(action="ignore"), zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > SHEET_BYTES:
             raise ValueError(f"unpacked, it is past the limit of {SHEET_BYTES:,} bytes; save it as CSV")
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    with closing(book):
-        titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        for title in (
-            titles if options.sheet is None else [find_column(options.sheet, book.sheetnames, "sheet")]
-        ):
-            with reading(name, Exception), warnings.catch_warnings(action="ignore"):
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            asked = [] if options.sheet is None else [find_column(options.sheet, book.sheetnames, "sheet")]
+            for title in asked or titles:
                 cells = _cells(book[title], options)
-            lines = {line: [" ".join(str(cell).split()) for cell in row] for line, row in cells.items()}
-            numeric = (row for row in lines.values() if any(kind_of(cell) == "number" for cell in row))
-            if options.sheet is not None or len(list(islice(numeric, 4))) > 3:
-                break
-        else:
-            raise ValueError(
-                f"{name} has no visible sheet with more than three rows of numbers; pass sheet= (--sheet)"
-            )
-    options.limit_width(name, (len(lines), max(map(len, lines.values()), default=0)))
+                lines = {line: [" ".join(str(cell).split()) for cell in row] for line, row in cells.items()}
+                if asked or sum("number" in map(kind_of, row) for row in lines.values()) > 3:
+                    break
+            else:
+                raise ValueError(
+                    "no visible sheet has more than three rows of numbers; pass sheet= (--sheet)"
+                )
+    options.notes += [f"Read the sheet {title!r}."] * (len(book.sheetnames) > 1)
     header = find_header(dict(islice(lines.items(), HEAD_LINES)), name, options)
     decimal = options.decimal or decimal_mark(_numerals(cells, header), "\t", name)
     rows, note = header.body({line: row for line, row in lines.items() if line >= header.first_line})
-    notes += [f"Read the sheet {title!r}."] * (len(book.sheetnames) > 1) + header.notes + [note] * bool(note)
-    frame = pd.DataFrame([cells[line] for line in rows], pd.Index(rows, name="line"), dtype=object)
+    options.notes += [note] * bool(note)
+    frame = pd.DataFrame([cells[line] for line in rows], pd.Index(rows, name="line"), header.names, object)
     frame = frame.mask(frame == "")
-    for j, column in frame.items():
-        if header.kinds[j] == "number" and (text := column.map(type) == str).any():  # noqa: E721
-            frame.loc[text, j] = plain_numbers(column[text], decimal).astype(object)
-    return frame.infer_objects().set_axis(header.names[: frame.shape[1]], axis=1)
+    for j, kind in enumerate(header.kinds):  # only cells that hold text are parsed
+        if kind == "number" and (text := [isinstance(cell, str) for cell in frame.iloc[:, j]]).count(True):
+            frame.iloc[text, j] = plain_numbers(frame.iloc[text, j], decimal).astype(object)
+    yield frame.infer_objects(), 0
 
 
 def _cells(sheet: Any, options: Options) -> dict[int, list[Any]]:
@@ -208,8 +207,6 @@ def _cells(sheet: Any, options: Options) -> dict[int, list[Any]]:
             rows[line] = ["" if cell is None or cell in ERROR_CODES else cell for cell in values]
             width = max(width, *(j for j, cell in enumerate(values, 1) if cell is not None))
         if line > 2**20 or (line in rows and line * width > SHEET_CELLS):
-            raise ValueError(
-                f"row {line:,} takes it past the limit of {SHEET_CELLS:,} cells; clear any stray cells"
-            )
+            raise ValueError(f"row {line:,} is past the limit of {SHEET_CELLS:,} cells; clear any stray ones")
     kept = (line for line in range(1, max(rows, default=0) + 1) if not options.skips(line, line))
     return {line: (rows.get(line, []) + [""] * width)[:width] for line in kept}

@@ -149,3 +149,50 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message) as error:
         read(tmp_path / name)
     assert name in str(error.value) and "\n" not in str(error.value)
+
+
+def test_headers_of_several_rows_are_joined(frame, tmp_path):
+    body = frame.assign(d=frame["a"] ** 2).to_csv(header=False)
+    for header in (
+        "Price,Close,Close,Open,Open\nTicker,A,B,A,B\nDate,,,,\n",
+        ",Close,,Open,\nDate,A,B,A,B\n",
+    ):
+        (tmp_path / "f.csv").write_text(header + body)
+        for panel in (read(tmp_path / "f.csv"), read(tmp_path / "f.csv", header=[1, 2])):
+            assert (panel.names, panel.rows) == (("Close A", "Close B", "Open A", "Open B"), 300)
+            assert panel.clock.source == "Date"
+
+
+def test_numbered_names_are_kept(x, tmp_path):
+    np.savetxt(tmp_path / "f.1D", x, delimiter="\t", header="#1\t#2\t#3", comments="")
+    assert read(tmp_path / "f.1D").names == ("#1", "#2", "#3")
+
+
+@pytest.mark.parametrize("rows", [40, 300])
+@pytest.mark.parametrize(
+    "more", ["\nYearly\n{}", ",,,\nYearly,,,\n{}", "\nother,table\n1,2\n", "Source: a bank\n"]
+)
+def test_only_the_first_table_is_read(frame, tmp_path, more, rows):
+    (tmp_path / "f.csv").write_text(frame[:rows].to_csv() + more.format(frame.to_csv()))
+    panel = read(tmp_path / "f.csv")
+    assert_array_equal(panel.table()[1], frame[:rows])
+    assert "More follows the table" in panel.notes[-1]
+
+
+@pytest.mark.parametrize("between", ["\nThe sensor was replaced\n", "\nDate,a,b,c\n"])
+def test_words_among_the_rows_do_not_end_the_table(frame, tmp_path, between):
+    (tmp_path / "f.csv").write_text(frame[:250].to_csv() + between + frame[250:].to_csv(header=False))
+    with pytest.raises(ValueError, match="--skip-row 253"):
+        read(tmp_path / "f.csv")
+    assert read(tmp_path / "f.csv", skip=253).rows == 300
+
+
+def test_each_guess_can_be_overridden(frame, tmp_path):
+    path = tmp_path / "f.csv"
+    frame.assign(tags="north;south").to_csv(path)
+    assert read(path).names == ("a", "b", "c")
+    assert read(path, skip=[range(2, 12), "20-29", "202-"]).rows == 180
+    assert read(path, skip=1, header=False).names == ("x1", "x2", "x3")
+    frame.iloc[5] = np.nan
+    frame.to_csv(path, sep="~", na_rep="Refused", index=False)
+    assert_array_equal(read(path, separator="~", missing="refused").table()[1], frame)

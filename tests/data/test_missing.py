@@ -107,3 +107,33 @@ def test_infinity_and_text_are_placed(x):
         read(frame)
     with pytest.raises(ValueError, match="row 117, column 'c': 'oops'"):
         read(frame.replace(-np.inf, "oops"))
+
+
+@pytest.mark.parametrize("share", [0.4, 0.8])
+def test_cells_missing_at_random_cost_nothing(share):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((500, 30)) < share, np.nan, rng.normal(size=(500, 30)))
+    for data in (x, pd.DataFrame(x)):
+        assert_array_equal(read(data).table()[1], x)
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32])
+@pytest.mark.parametrize("code", [-200, 9999, -99.9])
+def test_a_repeated_value_far_from_the_rest_is_a_code_in_every_column(frame, code, dtype):
+    blank = frame.astype(dtype)
+    blank.iloc[[3, 50], 0] = blank.iloc[70, 1] = np.nan
+    coded = blank.fillna(code)
+    for data in (coded, coded.to_numpy()):
+        assert_array_equal(read(data).table()[1], blank)
+        assert f"Took {code} for missing" in read(data).notes[1]
+        assert_array_equal(read(data, missing=[]).table()[1], coded)
+    assert_array_equal(read(coded.to_numpy(), missing=[code]).table()[1], blank)
+
+
+def test_zeros_and_single_outliers_are_not_codes(x):
+    x[:, 0] = np.maximum(x[:, 0] - np.median(x[:, 0]), 0)  # rain
+    x[:150, 1], x[7, 2] = 0, 5000
+    assert_array_equal(read(x).table()[1], x)
+    x[:, 1] = 1000 + x[:, 0]  # air pressure, which is never 0
+    x[[4, 9], 1] = 0
+    assert np.argwhere(np.isnan(read(x).table()[1])).tolist() == [[4, 1], [9, 1]]

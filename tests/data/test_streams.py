@@ -79,7 +79,7 @@ def test_any_blocks_of_an_array_give_the_same_chunks(cuts):
 
 def test_files_stream_to_the_same_chunks(expected, tmp_path, streaming, monkeypatch):
     monkeypatch.setattr("cvxou.data.text.BLOCK", 2**18)
-    monkeypatch.setattr("cvxou.data.sources.PART_CELLS", 2**16)
+    monkeypatch.setattr("cvxou.data.formats.PART_CELLS", 2**16)
     TABLE.to_csv(tmp_path / "f.csv", index=False)
     TABLE.set_index("time").to_parquet(tmp_path / "f.parquet", row_group_size=700)
     write_folder(tmp_path / "folder", split(TABLE, [0, 1, 2, 2, 30, 31, 500, SIZE, SIZE + 30, 3000, ROWS]))
@@ -91,7 +91,7 @@ def test_files_stream_to_the_same_chunks(expected, tmp_path, streaming, monkeypa
 
 
 def test_memory_maps_and_files_with_no_times(tmp_path, streaming, monkeypatch):
-    monkeypatch.setattr("cvxou.data.sources.PART_CELLS", 2**16)
+    monkeypatch.setattr("cvxou.data.formats.PART_CELLS", 2**16)
     x = np.random.default_rng(0).normal(size=(ROWS, SERIES))
     np.save(tmp_path / "x.npy", np.asfortranarray(x))
     pd.DataFrame(x).add_prefix("x").to_parquet(tmp_path / "x.parquet")
@@ -247,3 +247,9 @@ def test_the_fit_survives_the_loss_of_a_worker(client, path, tmp_path):
     blocks = blocks.map_blocks(partial(stop_a_worker_once, tmp_path / "tally"), meta=path[:0])
     assert_same_fit(cvxou.fit(blocks, dt=0.01), cvxou.fit(path, dt=0.01))
     assert len((tmp_path / "tally").read_text()) > reads
+
+
+def test_masks_inside_dask_are_missing_values(x):
+    masked = np.ma.masked_array(x, np.arange(900).reshape(300, 3) % 50 == 0)
+    with dask.config.set(scheduler="synchronous"):
+        assert_array_equal(read(da.from_array(masked, (70, 2))).table()[1], masked.filled(np.nan))
