@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from cvxou.convex.certificate import Certificate, NotCertifiedError, Solution, certify
     from cvxou.convex.problem import Problem
     from cvxou.fitting import fit
-    from cvxou.results import Fit, load
+    from cvxou.history import backtest
+    from cvxou.results import Fit, compare, load
     from cvxou.simulation import random_drift, simulate
     from cvxou.solvers import solve, solve_path
     from cvxou.verification import verify
@@ -21,7 +22,9 @@ __all__ = [
     "NotCertifiedError",
     "Problem",
     "Solution",
+    "backtest",
     "certify",
+    "compare",
     "fit",
     "load",
     "paper",
@@ -43,6 +46,8 @@ _HOMES = {
     "Problem": "convex.problem",
     "Solution": "convex.certificate",
     "certify": "convex.certificate",
+    "backtest": "history",
+    "compare": "results",
     "fit": "fitting",
     "load": "results",
     "random_drift": "simulation",

@@ -151,7 +151,9 @@ def fit(
             lambda: None if reason else uncertainty(final.regression, evidence, means),
             lambda: validation(tuning, skills, final.estimator, scale),
         )
-        return Fit(
+        return _adapted(
+            panel,
+            evidence,
             names=panel.names,
             model=fitted,
             penalty=penalty,
@@ -183,3 +185,36 @@ def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -
     if reason is not None:
         notes.append(f"There are no standard errors, because {reason}.")
     return notes
+
+
+def _adapted(panel: Panel, evidence: Evidence, **fields: Any) -> Fit:
+    """A Fit from the records of this estimator."""
+    from dataclasses import replace
+
+    from cvxou.estimation_new import model, records
+    from cvxou.results.inference import two_sided
+
+    old, errors, d = fields["model"], fields["uncertainty"], len(panel.names)
+    plain = model.Model.plain(old.drift, old.noise_cov, old.centre, old.dt, old.exact)
+    same = ("velocity", "shock_cov", "shocks", "path_centres")
+    fields["model"] = replace(plain, **{name: getattr(old, name) for name in same})
+    scores = np.zeros((d, d))
+    if errors:
+        p_values = two_sided(errors.estimate, errors.stderr, errors.dof) + np.diag(np.full(d, np.nan))
+        fields["uncertainty"] = records.Uncertainty(
+            errors.estimate, errors.stderr, errors.dof, p_values, np.zeros((d, 0))
+        )
+        scores = np.nan_to_num(np.abs(errors.estimate / errors.stderr)) * (1 - np.eye(d))
+    precision = np.linalg.pinv(old.shock_cov)
+    partial = np.eye(d) - precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()) + 1e-300)
+    z = partial * fields["steps"] ** 0.5
+    return Fit(
+        **fields,
+        input_names=(),
+        clock=panel.clock,
+        lam_rule="tuned on held-out data",
+        evidence=records.Evidence(scores, np.ones((d, d)), partial, z, 0 * z, np.abs(z)),
+        findings=(),
+        path_sums=None,
+        recent=panel.tail(512),
+    )

@@ -42,7 +42,13 @@ class DriftEstimator(BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the path X, and return this estimator. y is not used."""
         table = self._table(X, reset=True, ensure_min_samples=2)
+        if y is not None and _copies(y, table.to_numpy()):
+            raise ValueError(
+                "y must not be X: predict gives the next row, so a scorer such as 'r2' would reward copying "
+                "the input. Leave y and scoring out, or pass X[:-1] and y = X[1:]"
+            )
         # Naming the columns makes an unusable one an error, where it would otherwise be left out.
         self.result_ = cvxou.fit(table, time=False, columns=list(table), **self.get_params())
         self.drift_, self.mean_, self.lam_ = self.result_.drift, self.result_.mean, self.result_.lam
@@ -62,3 +68,9 @@ class DriftEstimator(BaseEstimator):
         values = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", **rules)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(values.shape[1])])
         return pd.DataFrame(values, columns=names, copy=False)
+
+
+def _copies(y: Any, rows: Array) -> bool:
+    y = np.asarray(y)
+    same_size = y.size == rows.size and y.dtype.kind in "iuf"
+    return same_size and np.array_equal(y.reshape(rows.shape), rows, equal_nan=True)

@@ -8,7 +8,18 @@ import cvxou
 PACKAGE = Path(cvxou.__file__).parent
 ORDER = [
     *("checks", "runtime", "linalg", "convex", "reference", "solvers"),
-    *("simulation", "verification", "paper", "data", "estimation", "results", "fitting", "plots", "sklearn"),
+    *(
+        "simulation",
+        "verification",
+        "paper",
+        "data",
+        "estimation",
+        "results",
+        "fitting",
+        "history",
+        "plots",
+        "sklearn",
+    ),
     *("cli", "__main__"),
 ]
 

@@ -6,16 +6,18 @@ from typing import Any, NoReturn
 
 from cvxou import __version__
 from cvxou.cli import verify
-from cvxou.cli.reading import add_reading_options
+from cvxou.cli.reading import add_reading_options, names
 
 EXAMPLES = {
     "demo": ["demo"],
     "fit": [
         "fit rates.csv",
-        "fit rates.csv --out results          # the fit, tables, a forecast and plots",
-        "fit scans.tsv --time t --group subject --mean each",
+        "fit rates.csv --out results          # a report, the fit, tables, a forecast and plots",
+        "fit scans.tsv --time t --group subject",
+        "fit load.csv --inputs temperature --season 24",
         "fit ticks/ --scheduler tcp://127.0.0.1:8786 --json",
     ],
+    "backtest": ["backtest rates.csv --horizon 10 --out results"],
     "simulate": ["simulate --series 10 --jump-rate 2 --seed 1 --out path.csv --truth drift.csv"],
     "verify": verify.EXAMPLES,
 }
@@ -37,6 +39,7 @@ def parser() -> Parser:
     for name, add_options, purpose in [
         ("demo", _demo, "fit a simulated system with jumps, and compare with the truth"),
         ("fit", _fit, "fit a file of time series"),
+        ("backtest", _backtest, "score forecasts from rolling origins, beside two simple models"),
         ("simulate", _simulate, "simulate a path from a random sparse drift"),
         ("verify", verify.add_options, "check your own solver against the reference"),
     ]:
@@ -54,30 +57,68 @@ def _demo(command: ArgumentParser) -> None:
 
 
 def _fit(command: ArgumentParser) -> None:
+    _data_and_model(command)
+    add = _output(command, "the summary", "an HTML report, the fit, its tables, a forecast and plots")
+    add("--horizon", type=int, default=20, metavar="STEPS", help="the length of that forecast (default: 20)")
+
+
+def _backtest(command: ArgumentParser) -> None:
+    add = command.add_argument_group("backtest").add_argument
+    add("--horizon", "--steps", type=int, default=1, metavar="STEPS", help="the longest horizon (default: 1)")
+    add(
+        "--train",
+        type=float,
+        default=0.5,
+        metavar="ROWS",
+        help="in the first fit, or their share (default: 0.5)",
+    )
+    add("--refits", type=int, default=5, metavar="N", help="the number of fits (default: 5)")
+    add(
+        "--origins",
+        type=int,
+        default=500,
+        metavar="N",
+        help="the most forecasts of each horizon (default: 500)",
+    )
+    add("--level", type=float, default=0.9, help="of the bands (default: 0.9)")
+    _data_and_model(command)
+    _output(command, "the table", "the table and its plot")
+
+
+def _data_and_model(command: ArgumentParser) -> None:
     kinds = "CSV, TSV, Parquet, xlsx or npy, or a folder of Parquet files; several are separate paths"
     command.add_argument("files", type=Path, nargs="+", metavar="FILE", help=kinds)
-
     add_reading_options(command)
 
     add = command.add_argument_group("model").add_argument
+    add("--penalty", choices=["adaptive", "lasso", "slope", "none"], help="default: adaptive")
+    add("--lam", type=float, help="the penalty's strength (default: chosen from the data)")
     add(
-        "--penalty",
-        choices=["adaptive", "lasso", "slope", "none"],
-        default="adaptive",
-        help="default: adaptive",
+        "--terms",
+        type=names,
+        default=["auto"],
+        metavar="NAMES",
+        help="the terms to allow, none, or auto (default)",
     )
-    add("--lam", type=float, help="the penalty's strength (default: tuned on held-out data)")
-    add("--mean", choices=["shared", "each", "none"], default="shared", help="one mean, one a path, or zero")
+    add("--season", type=float, metavar="STEPS", help="impose a season of this period")
+    add("--lags", type=int, metavar="N", help="impose a memory of N rows; 1 is none")
+    add(
+        "--mean",
+        choices=["shared", "each", "none"],
+        help="one mean unless the paths differ, one a path, or zero",
+    )
     add("--no-jumps", action="store_false", dest="jumps", help="turn off the jump filter")
 
     add = command.add_argument_group("running").add_argument
     add("--threads", type=int, metavar="N", help="use at most N cores (default: all)")
 
+
+def _output(command: ArgumentParser, printed: str, written: str) -> Any:
     add = command.add_argument_group("output").add_argument
-    add("--json", action="store_true", help="print one JSON object in place of the summary")
-    add("--out", type=Path, metavar="FOLDER", help="write the fit, its tables, a forecast and plots")
-    add("--horizon", type=int, default=20, metavar="STEPS", help="the length of that forecast (default: 20)")
+    add("--json", action="store_true", help=f"print JSON in place of {printed}")
+    add("--out", type=Path, metavar="FOLDER", help=f"write {written}")
     add("--overwrite", action="store_true", help="replace files that exist")
+    return add
 
 
 def _simulate(command: ArgumentParser) -> None:

@@ -3,7 +3,8 @@
 import sys
 import warnings
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ import cvxou
 from cvxou import checks
 from cvxou.cli import output
 from cvxou.cli.reading import reading_options
-from cvxou.data import read
+from cvxou.data import Panel, read
 from cvxou.data.names import counted
 from cvxou.results.files import check_free, drafts
-from cvxou.results.report import aligned, printable
+from cvxou.results.wording import aligned, printable
 from cvxou.runtime import serial_blas, thread_count
+
+MAX_HORIZON = 2000
 
 
 def say(message: str) -> None:
@@ -62,28 +65,70 @@ def demo(options: Namespace) -> int:
 
 def fit(options: Namespace) -> int:
     if options.out:  # refuse before the work, not after it
-        checks.count("--horizon", options.horizon)
-        files = output.folder_files(options.out)
-        if {file.resolve() for file in files} & {file.resolve() for file in options.files}:
-            raise ValueError(f"--out would replace the data in {options.out}; choose another folder")
-        check_free(files, options.overwrite)
-    data = options.files[0] if len(options.files) == 1 else options.files
-    reading = reading_options(options)
-    reading |= {"threads": thread_count(options.threads), "progress": True}
-    mean: Any = {"shared": True, "each": "each", "none": False}[options.mean]
-    found = cvxou.fit(
-        data, penalty=options.penalty, lam=options.lam, jumps=options.jumps, mean=mean, **reading
-    )
+        _check_horizon(options)
+        _check_folder(options, output.FIT_FILES)
+    panel = _read(options)
+    found = cvxou.fit(panel, **_model(options))
     with serial_blas() if options.threads else nullcontext():
         if options.out:
-            with warnings.catch_warnings(record=True) as caught:
-                panel = read(data, **reading)
-                output.write_folder(found, panel, options.out, options.horizon, options.overwrite)
-            if caught:  # such as one for each letter of a name that the font lacks
-                say(f"{counted(len(caught), 'warning')} while plotting, first: {caught[0].message}")
-            say(f"wrote the fit, its tables and its plots to {options.out}")
+            with _plotting():
+                output.write_fit(found, panel, options.out, options.horizon, options.overwrite)
+            say(f"wrote report.html, the fit, its tables and its plots to {options.out}")
         print(output.as_json(found) if options.json else found.summary())
     return 0
+
+
+def backtest(options: Namespace) -> int:
+    _check_horizon(options)
+    if options.out:
+        _check_folder(options, output.BACKTEST_FILES)
+    train = int(options.train) if options.train >= 1 and options.train.is_integer() else options.train
+    plan = {name: getattr(options, name) for name in ("refits", "origins", "level")}
+    table = cvxou.backtest(_read(options), options.horizon, train=train, **plan, **_model(options))
+    if options.out:
+        with _plotting():
+            output.write_backtest(table, options.out, options.overwrite)
+        say(f"wrote the table and its plot to {options.out}")
+    print(output.records_json(table) if options.json else output.backtest_text(table))
+    return 0
+
+
+def _read(options: Namespace) -> Panel:
+    data = options.files[0] if len(options.files) == 1 else options.files
+    return read(data, threads=thread_count(options.threads), progress=True, **reading_options(options))
+
+
+def _model(options: Namespace) -> dict[str, Any]:
+    """The keywords of `cvxou.fit` that were given, but for those about reading."""
+    keywords = {
+        name: getattr(options, name) for name in ("penalty", "lam", "jumps", "threads", "season", "lags")
+    }
+    keywords["mean"] = {"each": "each", "none": False}.get(options.mean, True)
+    keywords["terms"] = {("auto",): None, ("none",): ()}.get(tuple(options.terms), options.terms)
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def _check_horizon(options: Namespace) -> None:
+    if checks.count("--horizon", options.horizon) > MAX_HORIZON:
+        raise ValueError(f"--horizon must be at most {MAX_HORIZON:,}, not {options.horizon:,}")
+
+
+def _check_folder(options: Namespace, names: Sequence[str]) -> None:
+    if options.out.exists() and not options.out.is_dir():
+        raise ValueError(f"--out must be a folder, but {options.out} is a file")
+    files = [options.out / name for name in names]
+    if {file.resolve() for file in files} & {file.resolve() for file in options.files}:
+        raise ValueError(f"--out would replace the data in {options.out}; choose another folder")
+    check_free(files, options.overwrite)
+
+
+@contextmanager
+def _plotting() -> Iterator[None]:
+    """Turn the warnings of plots, such as one for each letter that the font lacks, into one line."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    if caught:
+        say(f"{counted(len(caught), 'warning')} while plotting, first: {caught[0].message}")
 
 
 def simulate(options: Namespace) -> int:

@@ -1,5 +1,16 @@
-"""A fitted model: read it, forecast with it, keep it."""
+"""A fitted model: read it, forecast with it, keep it.
 
-from cvxou.results.fit import Fit, Forecast, load
+fitted, dynamics                what a fit holds, and what its model implies
+inference, tables, subjects     edges, links and the other tables
+new_data, conditioning          from the rows that a user gives to the model's state
+volatility, futures, forecasts  from that state to forecasts and their bands
+summary, figures, page          words and pictures
+storage, migration, files       the saved format
+fit                             all of these, as the methods of `Fit`
+"""
 
-__all__ = ["Fit", "Forecast", "load"]
+from cvxou.results.fit import Fit, load
+from cvxou.results.forecasts import Forecast
+from cvxou.results.subjects import compare
+
+__all__ = ["Fit", "Forecast", "compare", "load"]

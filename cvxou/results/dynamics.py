@@ -3,71 +3,108 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import expm, solve_discrete_lyapunov
 
 from cvxou.checks import EPS, Array
-from cvxou.estimation.records import Model
+from cvxou.estimation_new.discretisation import flow
+from cvxou.estimation_new.model import Model
+
+DIGITS = 24
+"""A part of a step is taken to this many binary digits."""
 
 
 @dataclass(frozen=True)
-class Transition:
-    """One step takes a deviation y from the centre to matrix y + offset, on average."""
+class Recursion:
+    """One typical step, in standard units.
 
-    matrix: Array
-    offset: Array
+    The state is that of `Model.state_space`, then the inputs less their centre, then a constant 1. A shock
+    holds the series' innovations, then the part of each input's change that its persistence did not foretell.
 
-    def __call__(self, rows: Array) -> Array:
-        """Step each row. A missing value spoils only the series that depend on it."""
-        missing = np.isnan(rows)
-        if not missing.any():
-            return rows @ self.matrix.T + self.offset
-        spoiled = missing.astype(float) @ (self.matrix != 0).T > 0
-        return np.where(spoiled, np.nan, self(np.where(missing, 0, rows)))
+        next row   = level + (transition @ state)[:d] + impact @ shock
+        next state = transition @ state + gain @ shock
+    """
 
-    def twice(self) -> "Transition":
-        return Transition(self.matrix @ self.matrix, self(self.offset))
+    model: Model
+    """In standard units."""
+    transition: Array
+    gain: Array
+    impact: Array
 
+    @staticmethod
+    def of(model: Model) -> "Recursion":
+        model = model.rescaled(1 / model.scale)
+        space, d, persistence = model.state_space(), model.size, model.input_persistence
+        size, k = len(space.offset), len(persistence)
+        held, changing = np.hsplit(space.inputs, 2)
+        transition = np.diag(np.r_[np.zeros(size), persistence, 1.0])
+        transition[:size] = np.c_[space.transition, held + changing * (persistence - 1), space.offset]
+        gain = np.block([[space.gain, changing], [np.zeros((k + 1, d)), np.eye(k + 1, k)]])
+        return Recursion(model, transition, gain, np.c_[np.eye(d), changing[:d]])
 
-def scales(model: Model) -> Array:
-    """The standard unit of each series: its typical one-step forecast error."""
-    scale = np.sqrt(np.diag(model.shock_cov))
-    return np.where(scale > 0, scale, 1.0)
+    @property
+    def inputs(self) -> slice:
+        """Where the inputs are in the state."""
+        return slice(-1 - len(self.model.input_centre), -1)
+
+    @property
+    def enters(self) -> Array:
+        """The change in the state when each series really moves by 1: in itself and its last increment."""
+        size, d = len(self.transition), self.model.size
+        return np.eye(size, d) + (self.model.lags > 1) * np.eye(size, d, -d)
+
+    def advance(self, states: Array, lengths: Array) -> Array:
+        """The expected series after each state's own length of time, one binary digit at a time."""
+        model, d = self.model, self.model.size
+        whole, part = np.divmod(np.rint(lengths / model.dt * 2**DIGITS).astype(np.int64), 2**DIGITS)
+        states, power = states.copy(), self.transition
+        while whole.any():
+            whole, odd = np.divmod(whole, 2)
+            states[odd > 0] = states[odd > 0] @ power.T
+            power = power @ power if whole.any() else power
+        if part.any():  # the memory and the inputs are held, as they are within any step
+            own, held = model.lags * d, len(model.input_centre)
+            push = model.velocity - states[:, d:own] @ model.coef[:, d:own].T
+            push -= states[:, self.inputs] @ model.coef[:, own : own + held].T
+            integrals = flow(model.generator, model.dt * 2.0 ** np.arange(-DIGITS, 0)).integral
+            for digit, integral in enumerate(integrals):
+                rows = np.flatnonzero(part >> digit & 1)
+                states[rows, :d] += (push[rows] - states[rows, :d] @ model.coef[:, :d].T) @ integral.T
+        return states[:, :d]
+
+    def state_cov(self, steps: float) -> Array:
+        """The covariance that about so many steps of innovations build up in the state, by doubling."""
+        gain, power = self.gain[:-1, : self.model.size], self.transition[:-1, :-1]
+        cov = gain @ self.model.shock_cov @ gain.T
+        while steps >= 2 and EPS < np.square(power).sum() < 1 / EPS**2:
+            cov, power, steps = cov + power @ cov @ power.T, power @ power, steps / 2
+        return (cov + cov.T) / 2
+
+    def stationary_cov(self) -> Array:
+        """The long-run covariance of the rows, if the model is stable and its inputs stay at their centre."""
+        ahead = self.transition[: self.model.size, :-1]
+        cov = ahead @ self.state_cov(2.0**64) @ ahead.T + self.model.shock_cov
+        return (cov + cov.T) / 2
+
+    def variance_shares(self, steps: int) -> Array:
+        """Pesaran and Shin's generalised decomposition of the forecast error, with rows that sum to 1."""
+        d, cov = self.model.size, self.model.shock_cov
+        shares, response = cov**2, self.gain[:, :d] @ cov
+        for _ in range(steps - 1):
+            response = self.transition @ response
+            shares += response[:d] ** 2
+        shares /= np.maximum(cov.diagonal(), EPS)
+        return shares / shares.sum(axis=1, keepdims=True)
 
 
 def standardised(model: Model, matrix: Array) -> Array:
-    """A drift or a transition, for series measured in standard units."""
-    scale = scales(model)
+    """A drift, for series that are measured by their typical one-step error."""
+    scale = model.scale[: model.size]
     return matrix * scale / scale[:, None]
-
-
-def transition(model: Model, time: float) -> Transition:
-    """A step of this length, taken the way that the fit took it."""
-    d, scale = len(model.drift), scales(model)
-    if not model.exact:
-        return Transition(np.eye(d) - model.drift * time, model.velocity * time)
-    generator = np.zeros((d + 1, d + 1))  # the last coordinate is the constant 1
-    generator[:d, :d], generator[:d, d] = -standardised(model, model.drift), model.velocity / scale
-    step = expm(generator * time)
-    return Transition(step[:d, :d] * scale[:, None] / scale, step[:d, d] * scale)
-
-
-def advance(model: Model, rows: Array, times: Array) -> Array:
-    """Step each deviation from the centre by its own length of time."""
-    if model.exact:  # whole ticks, one binary digit at a time; what remains is too short for Euler to hurt
-        tick = model.dt / 2**20
-        ticks, times = np.divmod(times, tick)
-        rows, step = rows.copy(), transition(model, tick)
-        while ticks.any():
-            ticks, digit = np.divmod(ticks, 2)
-            rows[digit > 0] = step(rows[digit > 0])
-            step = step.twice()
-    return rows + times[:, None] * Transition(-model.drift, model.velocity)(rows)
 
 
 def mean(model: Model) -> Array:
     """Where the expected change is zero; or, if the drift is singular, least and nearest to the centre."""
-    scale = scales(model)
-    return model.centre + scale * np.linalg.lstsq(standardised(model, model.drift), model.velocity / scale)[0]
+    scale, pull = model.scale[: model.size], standardised(model, model.coef[:, : model.size])
+    return model.centre + scale * np.linalg.lstsq(pull, model.velocity / scale)[0]
 
 
 def half_lives(model: Model, rates: np.ndarray) -> Array:
@@ -77,45 +114,14 @@ def half_lives(model: Model, rates: np.ndarray) -> Array:
         return np.log(2) / np.where(decay > 0, decay, 0.0)
 
 
-def modes(model: Model) -> np.ndarray:
-    """The drift's eigenvalues. Those that only rounding tells from zero are zero."""
+def mode_half_lives(model: Model) -> Array:
+    """Those of the drift's eigenvalues, rising; with memory, those of the d slowest modes of a step."""
+    d, own = model.size, model.lags * model.size
+    if model.lags > 1:
+        sizes = np.sort(np.abs(np.linalg.eigvals(Recursion.of(model).transition[:own, :own])))[-d:]
+        with np.errstate(divide="ignore"):
+            return model.dt * np.log(2) / np.where(sizes < 1 - 1e-12, -np.log(sizes), 0.0)
     drift = standardised(model, model.drift)
-    values = np.linalg.eigvals(drift)
-    return np.where(np.abs(values) > len(drift) * EPS * np.linalg.norm(drift), values, 0)
-
-
-def stationary_cov(model: Model, step: Transition) -> Array:
-    """The covariance that a stable step and its shocks leave unchanged."""
-    unit = np.outer(scales(model), scales(model))
-    solution = solve_discrete_lyapunov(standardised(model, step.matrix), model.shock_cov / unit)
-    return (solution + solution.T) / 2 * unit
-
-
-@dataclass(frozen=True)
-class Shocks:
-    """One-step errors to resample, so that forecasts keep the data's jumps, skew and tails."""
-
-    sample: Array
-    rest: Array
-    """(k, d): the loadings of Gaussian noise that covers the directions which the sample misses."""
-
-    def through(self, matrix: Array) -> "Shocks":
-        """The law of matrix @ shock."""
-        return Shocks(self.sample @ matrix.T, self.rest @ matrix.T)
-
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        drawn = self.sample[rng.integers(len(self.sample), size=count)]
-        return drawn + rng.standard_normal((count, len(self.rest))) @ self.rest if len(self.rest) else drawn
-
-
-def shocks(model: Model) -> Shocks:
-    """Centre the model's sample of errors, and bend it as little as needed to have covariance shock_cov."""
-    scale = scales(model)
-    sample = model.shocks / scale if len(model.shocks) else np.zeros((1, len(scale)))
-    sample = sample - sample.mean(axis=0)
-    values, vectors = np.linalg.eigh(model.shock_cov / np.outer(scale, scale))
-    colour = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T * scale
-    values, vectors = np.linalg.eigh(sample.T @ sample / len(sample))
-    seen = values > 1e-12 * max(values[-1], 1)
-    whiten = (vectors[:, seen] / np.sqrt(values[seen])) @ vectors[:, seen].T
-    return Shocks(sample @ (whiten @ colour), vectors[:, ~seen].T @ colour)
+    rates = np.linalg.eigvals(drift)
+    seen = np.abs(rates) > d * EPS * np.linalg.norm(drift)  # only rounding tells the others from zero
+    return np.sort(half_lives(model, np.where(seen, rates, 0)))

@@ -1,22 +1,24 @@
-"""Match data that a fit has not seen to its series, and score the fit on them."""
+"""Match data that a fit has not seen to its series, its clock and its paths."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
 
 import numpy as np
 
 from cvxou import checks
 from cvxou.checks import Array, Index
 from cvxou.data import Chunk, Panel, read
-from cvxou.data.names import column_name
-from cvxou.data.names import listing, position
-from cvxou.results import dynamics
+from cvxou.data.names import column_name, listing, position
+from cvxou.results.conditioning import History, markov
+from cvxou.results.fitted import Fitted
 
-if TYPE_CHECKING:
-    from cvxou.results.fit import Fit
+PLACE = "cvxou row"
+"""A column that is added to a frame, to learn where the reader puts each row."""
 
 
 def positions(keys: Sequence[str | int], names: Sequence[str]) -> list[int]:
@@ -28,83 +30,154 @@ def positions(keys: Sequence[str | int], names: Sequence[str]) -> list[int]:
 
 
 def match(argument: str, labels: Sequence[Any], names: Sequence[str]) -> list[int]:
-    """Where each of the fit's series is among `labels`."""
+    """Where each of `names` is among `labels`."""
     labels = [column_name(label) for label in labels]
     counts = Counter(labels)
     if wrong := [name for name in names if counts[name] != 1]:
-        raise ValueError(
-            f"{argument} must have exactly one column for each fitted series: see {listing(wrong)}"
-        )
+        raise ValueError(f"{argument} must have exactly one column for each of {listing(wrong)}")
     places = {label: k for k, label in enumerate(labels)}
     return [places[name] for name in names]
 
 
-def unwrap(argument: str, x: Any, names: tuple[str, ...]) -> tuple[Array, Callable[[Array], Any]]:
-    """The rows of `x` in the fit's order, and a function that turns such rows back into the same kind."""
-    if hasattr(x, "iloc") and x.ndim == 1 and len(names) == 1:
-        return _rows(argument, x.to_frame(), names), lambda rows: type(x)(rows[:, 0], x.index, name=x.name)
-    if hasattr(x, "iloc") and x.ndim == 1:  # one row of a pandas frame
-        rows, _ = unwrap(argument, x.to_frame().T, names)
-        return rows, lambda rows: type(x)(rows[0], x.index[match(argument, x.index, names)])
-    if hasattr(x, "iloc"):
-        x = x.iloc[:, match(argument, x.columns, names)]
-        values = x.astype(object).where(x.notna(), np.nan) if x.isna().any(axis=None) else x
-        return _rows(argument, values, names), lambda rows: type(x)(rows, x.index, x.columns)
-    if hasattr(x, "get_columns"):  # Polars
-        x = x[:, match(argument, x.columns, names)]
-        return _rows(argument, x.to_numpy(), names), lambda rows: type(x)(rows, x.columns, orient="row")
+def as_frame(x: Any, names: Sequence[str]) -> Any:
+    """A pandas or Polars table as a pandas frame; None for anything else."""
+    if hasattr(x, "get_columns"):
+        return x.to_pandas()
+    if not hasattr(x, "iloc") or x.ndim == 2:
+        return x if hasattr(x, "iloc") else None
+    return x.to_frame(names[0]) if len(names) == 1 else x.to_frame().T.infer_objects()
+
+
+def numbers(argument: str, x: Any, names: Sequence[str]) -> Array:
+    """The columns `names` of a table, by name; or an array's, by position. Missing cells are NaN."""
+    if (frame := as_frame(x, names)) is not None:
+        x = frame.iloc[:, match(argument, frame.columns, names)]
+        x = x.astype(object).where(x.notna(), np.nan) if x.isna().any(axis=None) else x
+    elif isinstance(x, np.ma.MaskedArray) or (isinstance(x, list | tuple) and any(map(np.ma.isMA, x))):
+        x = np.ma.asarray(x, dtype=float).filled(np.nan)
     if np.ndim(x) == 1:  # one row; or one column, if there is only one series
-        return _rows(argument, np.expand_dims(x, int(len(names) == 1)), names), np.ravel
-    return _rows(argument, x, names), lambda rows: rows
-
-
-def _rows(argument: str, values: Any, names: tuple[str, ...]) -> Array:
-    rows = checks.array(argument, values, (None, len(names)), finite=False)
+        x = np.expand_dims(x, int(len(names) == 1))
+    rows = checks.array(argument, x, (None, len(names)), finite=False)
     if np.isinf(rows).any():
         raise ValueError(f"{argument} must not hold infinity")
     return rows
 
 
-def open_panel(fit: Fit, data: Any, reading: dict[str, Any]) -> tuple[Panel, list[int]]:
-    """Read `data`, and find the fit's series in it: by name, or in order if it is a bare array."""
-    panel = data if isinstance(data, Panel) else read(data, **reading)
-    bare = isinstance(data[0] if isinstance(data, list | tuple) else data, np.ndarray | list)
-    if bare and len(panel.names) == len(fit.names):
-        return panel, list(range(len(fit.names)))
-    return panel, match("data", panel.names, fit.names)
-
-
-def values_at(panel: Panel, rows: Index, columns: list[int]) -> Array:
-    """Some rising rows of the data, which may be too large to hold whole."""
-
-    def pick(chunk: Chunk) -> list[Array]:
-        own = chunk.values[chunk.lead :]
-        first, last = rows.searchsorted([chunk.start, chunk.start + len(own)])
-        return [own[rows[first:last] - chunk.start][:, columns]] if first < last else []
-
-    return np.concatenate(panel.reduce(pick, "Sampling"))
-
-
-def skill(fit: Fit, step: dynamics.Transition, data: Any, reading: dict[str, Any]) -> float:
-    """One pass over `data` that adds up each series' squared errors, and a random walk's."""
-    panel, columns = open_panel(fit, data, reading)
+def path_centres(fit: Fitted, path: Any, names: Sequence[str]) -> Array:
+    """The centre of each of the paths called `names`, or of the one that the argument `path` names."""
     model = fit.model
-    # Data that do not share the fit's clock are taken to be sampled as the fitted data were.
-    clock = 1.0 if panel.unit == fit.unit or reading.get("dt") else model.dt / panel.dt
-    own = dict(zip(fit.path_names, model.path_centres, strict=False))
-    centres = np.array([own.get(name, model.centre) for name in panel.path_names])
+    number = None if path is None else position("path", path, fit.path_names)
+    if not len(model.path_centres):
+        return np.tile(model.centre, (len(names), 1))
+    if number is not None:
+        return np.tile(model.path_centres[number], (len(names), 1))
+    # Paths that are merely numbered in order need not be the fit's.
+    numbered = list(names) == [str(k) for k in range(len(names))]
+    known = {} if numbered else dict(zip(fit.path_names, model.path_centres, strict=True))
+    return np.array([known.get(name, np.full(model.size, np.nan)) for name in names])
 
-    def squared_errors(chunk: Chunk) -> Array:
-        ends = chunk.lead + np.flatnonzero(chunk.steps[chunk.lead :])
-        values = chunk.values[:, columns] - centres[chunk.paths]
-        before, after, times = values[ends - 1], values[ends], chunk.steps[ends] * clock
-        regular = np.allclose(times, model.dt, rtol=1e-6, atol=0)
-        errors = np.stack(
-            [after - (step(before) if regular else dynamics.advance(model, before, times)), after - before]
+
+def arrange(fit: Fitted, argument: str, x: Any, path: Any, inputs: Any = None) -> tuple[History, Index]:
+    """The rows of an array or a frame in time order, and the place in `x` of each."""
+    frame, columns = as_frame(x, fit.names), fit.names + fit.input_names
+    if inputs is not None:
+        rows, driving = numbers(argument, x, fit.names), input_rows(fit, inputs)
+        if len(driving) != len(rows):
+            raise ValueError(f"inputs must have a row for each of the {len(rows):,} in {argument}")
+        rows = np.c_[rows, driving]
+    elif fit.input_names and frame is None and np.shape(x)[-1:] != (len(columns),):
+        raise ValueError(f"{argument} must hold the series and then the inputs {listing(fit.input_names)}")
+    else:
+        rows = numbers(argument, x if frame is None else frame, columns)
+    order, dt = np.arange(len(rows)), fit.model.dt
+    times = np.arange(len(rows), dtype=float) * dt
+    chunk = Chunk(values=rows, steps=np.where(order, dt, 0.0), paths=0 * order, times=times, start=0, lead=0)
+    timed, names = False, ["0"]
+    if frame is not None and len(rows) and (panel := _layout(fit, frame)):
+        laid = panel.head(panel.rows)
+        order, timed, names = laid.values[:, 0].astype(np.intp), on_axis(fit, panel), list(panel.path_names)
+        chunk = replace(laid, values=rows[order])
+    centres = path_centres(fit, path, names)
+    if fit._format_1:  # it forecasts any path but the one named from the pooled centre
+        centres = np.where(np.isnan(centres), fit.model.centre, centres)
+    return History(chunk, timed, centres), order
+
+
+def input_rows(fit: Fitted, inputs: Any) -> Array:
+    if not fit.input_names:
+        raise ValueError("inputs were given, but this fit has none")
+    return numbers("inputs", inputs, fit.input_names)
+
+
+def _layout(fit: Fitted, frame: Any) -> Panel | None:
+    """A frame's times and paths as the reader finds them, with each row's place as its only series."""
+    if fit._format_1 or not (fit.clock.timed or len(fit.path_names) > 1):
+        return None
+    used = {*fit.names, *fit.input_names}
+    rest = frame.loc[:, [column_name(label) not in used for label in frame.columns]]
+    rest = rest.set_axis([column_name(label) for label in rest.columns], axis=1)
+    options: dict[str, Any] = {"time": None if fit.clock.timed else False, "missing": []}
+    try:
+        panel = read(
+            rest.assign(**{PLACE: np.arange(len(rest))}), clock=fit.clock, columns=[PLACE], **options
         )
-        return np.sum(errors**2, axis=1, where=~np.isnan(errors).any(axis=0))
+        if panel.rows != len(frame):
+            raise ValueError("every row must have a time of its own")
+    except ValueError:
+        if markov(fit.model) and not fit.model.baseline.coef.size:  # each row can stand alone
+            return None
+        raise
+    return panel
 
-    ours, walk = panel.reduce(squared_errors, "Scoring")
-    if not walk.any():
-        raise ValueError("data has no step in which a fitted series moves, so there is nothing to score")
-    return float(1 - np.mean(ours[walk > 0] / walk[walk > 0]))
+
+def on_axis(fit: Fitted, panel: Panel) -> bool:
+    """Whether new data's times mean what the fit's did."""
+    return fit.clock.timed and panel.clock.timed
+
+
+@dataclass(frozen=True)
+class NewData:
+    """Data of any kind and size, read on a fit's clock."""
+
+    fit: Fitted
+    panel: Panel
+    columns: list[int]
+    """Where the fit's series, and then its inputs, are in a chunk."""
+
+    @staticmethod
+    def read(fit: Fitted, data: Any, reading: dict[str, Any]) -> NewData:
+        """Find the fit's series by name, or in order if the data are bare arrays."""
+        first = data[0] if isinstance(data, list | tuple) and len(data) else data
+        named = isinstance(first, str | PathLike | Panel) or hasattr(first, "columns")
+        named &= not (isinstance(first, str | PathLike) and str(first).endswith(".npy"))
+        wanted = fit.names + fit.input_names
+        if named and "columns" not in reading:
+            reading = reading | {"columns": list(fit.names if "inputs" in reading else wanted)}
+        panel = read(data, clock=fit.clock, **reading)
+        found = panel.names + panel.input_names
+        if not named and len(found) == len(wanted):
+            return NewData(fit, panel, list(range(len(wanted))))
+        return NewData(fit, panel, match("data", found, wanted))
+
+    def history(self, chunk: Chunk, centres: Array) -> History:
+        return History(
+            replace(chunk, values=chunk.values[:, self.columns]), on_axis(self.fit, self.panel), centres
+        )
+
+    def tail(self, rows: int, path: Any = None) -> History:
+        first = max(self.panel.rows - rows, 0)
+        window = self.panel.window(first, self.panel.rows)
+        centres = path_centres(self.fit, path, self.panel.path_names)[-len(window.path_names) :]
+        return self.history(window.head(window.rows), centres)
+
+    def values_at(self, rows: Index, series: list[int]) -> tuple[Array, Array]:
+        """The times and values of some rising rows."""
+        columns = [self.columns[k] for k in series]
+
+        def pick(chunk: Chunk) -> list[Array]:
+            first, last = rows.searchsorted([chunk.start, chunk.start + len(chunk.steps) - chunk.lead])
+            places = rows[first:last] - chunk.start + chunk.lead
+            return [np.c_[chunk.times[places], chunk.values[places][:, columns]]]
+
+        found = np.concatenate(self.panel.reduce(pick, "Sampling"))
+        return found[:, 0], found[:, 1:]

@@ -1,0 +1,1 @@
+"""The drawing behind `cvxou.plots` and the HTML report."""
