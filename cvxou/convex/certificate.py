@@ -100,7 +100,7 @@ def assess(problem: Problem, lams: Array, coefs: Array, gradients: Array | None 
         pulls = inner(coefs, residuals, places) + inner(steps, residuals)
     duals = norm.dual(residuals, float(lams[0]) if len(lams) == 1 else 0.0)
 
-    solutions, growth = [], math.sqrt(problem.cross.size)
+    solutions, growth, depth, floor = [], math.sqrt(problem.cross.size), problem.depth, problem.floor
     terms = np.array([lams, norm.value(coefs, places), slopes, linears, squares, gains, pulls, duals])
     for k, (lam, size, slope, linear, square, gain, pull, dual) in enumerate(terms.T.tolist()):
         value, penalty = (slope + linear) / 2, lam * size
@@ -108,17 +108,51 @@ def assess(problem: Problem, lams: Array, coefs: Array, gradients: Array | None 
             excess = -float(inner(problem.unpenalised_step(gradients[k]), gradients[k])) / 2
         else:
             t = 1.0 if dual <= lam else lam / dual
-            above = max(value - gain + loss.depth, 0) + problem.floor * loss.depth
+            above = max(value - gain + loss.depth, 0) + floor * loss.depth
             excess = gain + penalty + t * pull + (1 - t) ** 2 * above
         # The gradient's rounding goes with the squares, and that of a long sum with the root of its length.
         rounding = EPS * (square + growth * (abs(linear) + penalty))
-        solutions.append(Solution(coefs[k], value + penalty, relative_gap(problem, excess, rounding)))
+        solutions.append(Solution(coefs[k], value + penalty, _share(excess, rounding, depth, floor)))
     return solutions
 
 
-def relative_gap(problem: Problem, excess: float, rounding: float) -> float:
-    """A bound as a share of the depth, which is itself rounded. One below zero is rounding; NaN proves nothing."""
+def lower_bound(problem: Problem, lam: float, coef: Array, force: Array, offset: float) -> float:
+    """A value that F is above wherever <force, B> + offset >= 0. Multipliers turn constraints into that form.
+
+    As in `assess`, with R = gradient - force at B', and the multipliers shrunk by t along with it:
+
+        min F >= f(B') - t (<gradient, B'> + offset) - (1 - t)^2 (f(B') - min f).
+    """
+    loss, free = problem.loss, problem.free if lam else ~problem.forbidden
+    step = problem.free_step if lam else problem.unpenalised_step
+    moved = coef if step is None else coef + step(loss.gradient(coef) - force)
+    gradient, value = loss.gradient(moved), float(loss.value(moved))
+    residual, spread = gradient - force, np.sqrt(np.where(loss.diagonal > 0, loss.diagonal, np.inf))
+    # With a singular gram, the force may pull free entries along a direction in which no step can answer it.
+    left, reach = np.abs(residual / spread)[free].sum(), np.abs(moved * np.sqrt(loss.diagonal)).max()
+    if not left <= 1e-8 * (np.abs(problem.cross / spread).sum() + reach):
+        return -np.inf
+    t = lam / max(float(problem.norm.dual(residual)), lam) if lam else 1.0
+    above = max(value + loss.depth, 0) + problem.floor * loss.depth
+    return float(value - t * (inner(gradient, moved) + offset) - (1 - t) ** 2 * above - left * reach)
+
+
+def constrained_gap(problem: Problem, lam: float, coef: Array, bound: float) -> Solution:
+    """A matrix's objective and its gap to a `lower_bound`.
+
+    Constraints can hold F so far above zero that its rounding outgrows the depth. The gap's unit is then a
+    ten-thousandth of the bound.
+    """
+    objective, unit = problem.objective(coef, lam), max(problem.depth, 1e-4 * bound)
+    if not objective < np.inf:
+        return Solution(coef, np.inf, np.inf)
+    rounding = EPS * (float(inner(coef * coef, problem.loss.diagonal)) + math.sqrt(coef.size) * abs(bound))
+    return Solution(coef, objective, _share(max(objective - bound, 0), rounding, unit, problem.floor))
+
+
+def _share(excess: float, rounding: float, depth: float, floor: float) -> float:
+    """The depth is itself rounded. An excess below zero is rounding too, and NaN proves nothing."""
     bound = abs(excess) + rounding
     if bound == 0:
         return 0.0
-    return bound * (1 + problem.floor) / problem.depth if problem.depth > 0 and bound < np.inf else np.inf
+    return bound * (1 + floor) / depth if depth > 0 and bound < np.inf else np.inf

@@ -11,8 +11,8 @@ from cvxou.checks import Array
 from cvxou.convex.certificate import NotCertifiedError, Solution
 from cvxou.convex.problem import Problem
 from cvxou.reference.modelling import from_path, noise_matrix
-from cvxou.reference.program import RIDGES, nearest_solution, run
-from cvxou.reference.solver import THRESHOLDS, TOL, check_size, solve
+from cvxou.reference.program import RIDGES, THRESHOLDS, check_cost, nearest_solution, run
+from cvxou.reference.solver import TOL, solve
 
 
 def lasso(
@@ -58,7 +58,7 @@ def dantzig(
     `objective` is |B|_1. `gap` is the worst row's duality gap or broken constraint, each as a share.
     """
     problem, lam = from_path(x, dt, "lasso", sigma, continuous), checks.number("lam", lam, zero=True)
-    check_size(problem.size, by_rows=True)
+    check_cost(problem, by_rows=True)
     rows = [
         min((_dantzig_row(problem.gram, cross, lam, ridge) for ridge in RIDGES), key=lambda row: row.gap)
         for cross in problem.cross

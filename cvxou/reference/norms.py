@@ -4,8 +4,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.wraps import Wrap
-from cvxpy.transforms import indicator
+from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from numpy.typing import ArrayLike
 
 from cvxou import checks
@@ -18,30 +17,52 @@ def slope_sequence(count: int) -> Array:
 
 
 def sorted_l1(x: cp.Expression, sequence: ArrayLike | None = None) -> cp.Expression:
-    """sum_j sequence[j] * (the j-th largest of |x|), as a convex expression for any cvxpy model.
+    """sum_j sequence[j] * (the j-th largest of |x|), as a convex atom for any cvxpy model.
 
-    `x` is an affine expression of any shape, with n entries. `sequence` holds n values that do not rise
-    or go below zero, and defaults to that of (1.7).
+    It is `cp.dotsort(cp.abs(x), sequence)` in all but cost: O(n log^2 n) constraints, where that takes n^2.
 
-    The magnitudes pass through a sorting network whose comparators are relaxed to high >= a, high >= b and
-    high + low = a + b. Slack can only move value towards the larger weights, so the least weighted sum of
-    the outputs is the norm (Goemans' formulation of the permutahedron). That takes O(n log^2 n)
-    constraints, where `cp.dotsort` takes n^2.
+    Args:
+        x: An affine expression of any shape, with n entries.
+        sequence: n values that do not rise or go below zero. The default is that of (1.7).
+
+    Returns:
+        A scalar cvxpy expression.
+
+    Example:
+        >>> float(sorted_l1(cp.Constant([1, -4, 2]), [3, 2, 1]).value)
+        17.0
     """
-    x = cp.Expression.cast_to_const(x)
-    sequence = slope_sequence(x.size) if sequence is None else checks.array("sequence", sequence, (x.size,))
+    sizes = cp.abs(x)
+    count = sizes.size
+    sequence = slope_sequence(count) if sequence is None else checks.array("sequence", sequence, (count,))
     if (np.diff(sequence) > 0).any() or sequence[-1] < 0:
         raise ValueError("sequence must not rise or go below zero")
+    return SortedSum(sizes, sequence.copy())
 
-    inputs, outputs = sorting_network(x.size)
-    wires = cp.Variable(x.size + inputs.size)
-    constraints = [wires[: x.size] >= cp.abs(cp.vec(x, order="C"))]
+
+class SortedSum(cp.dotsort):
+    """`cp.dotsort` of values that are not negative, which cvxpy compiles to a sorting network."""
+
+
+def _network_program(atom: SortedSum, arguments: list[Any], **_: Any) -> tuple[cp.Expression, list[cp.Constraint]]:
+    """Comparators are relaxed to high >= a, high >= b and high + low = a + b.
+
+    Slack can only move value towards the larger weights, so the least weighted sum of the outputs is the
+    norm (Goemans' formulation of the permutahedron).
+    """
+    sizes, count = arguments[0], arguments[0].size
+    inputs, outputs = sorting_network(count)
+    wires = cp.Variable(count + inputs.size)
+    constraints = [wires[:count] >= cp.vec(sizes, order="C")]
     constraints += [wires[outputs] >= 0]  # keeps the slack bounded where the sequence has equal values
     if inputs.size:
         a, b = wires[inputs[:, 0]], wires[inputs[:, 1]]
-        high, low = wires[x.size :: 2], wires[x.size + 1 :: 2]
+        high, low = wires[count::2], wires[count + 1 :: 2]
         constraints += [high >= a, high >= b, high + low == a + b]
-    return _SortedL1(sequence @ wires[outputs] + indicator(constraints), x, sequence)
+    return atom.args[1].value @ wires[outputs], constraints
+
+
+CANON_METHODS[SortedSum] = _network_program
 
 
 def sorting_network(count: int) -> tuple[Index, Index]:
@@ -61,19 +82,3 @@ def sorting_network(count: int) -> tuple[Index, Index]:
                     inputs.append((wire[i], wire[i + d]))
                     wire[i], wire[i + d] = high, high + 1
     return np.array(inputs, dtype=np.intp).reshape(-1, 2), np.array(wire, dtype=np.intp)
-
-
-class _SortedL1(Wrap):
-    """The linear program to a solver, but the exact norm to `.value`, whatever slack the wires hold."""
-
-    def __init__(self, program: cp.Expression, x: cp.Expression, sequence: Array) -> None:
-        self.x, self.sequence = x, sequence
-        super().__init__(program)
-
-    def copy(self, args: Any = None, id_objects: Any = None) -> Any:
-        """cvxpy compiles a model by copying it, and from then on needs only the program."""
-        return (args or self.args)[0]
-
-    def _value_impl(self) -> Any:
-        value = self.x.value
-        return None if value is None else np.sort(np.abs(value), axis=None)[::-1] @ self.sequence

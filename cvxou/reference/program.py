@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -15,6 +15,14 @@ from cvxou.reference.norms import sorted_l1
 RIDGES = (1e-8, 1e-12)
 """Clarabel's regularisation of its linear systems. Its default, the first, can hide a very flat direction."""
 
+THRESHOLDS = tuple(10.0**-k for k in range(4, 14))
+"""Guesses at the size below which Clarabel's values are zeros, tried in turn."""
+
+MAX_ROW_WORK = 300**4
+"""The most q p^3 for a Lasso whose rows are separate programs. A row costs at least as much as at p = 200."""
+MAX_JOINT = 2500
+"""The most entries for Slope, a full precision or constraints, which join them all in one program."""
+
 _CLARABEL = {
     "tol_gap_abs": 1e-15,
     "tol_gap_rel": 1e-15,
@@ -25,21 +33,37 @@ _CLARABEL = {
 }
 
 
-def run(program: cp.Problem, ridge: float) -> None:
-    """Give the variables Clarabel's last iterate, or zeros if it has none. Its status proves nothing."""
+def check_cost(problem: Problem, by_rows: bool) -> None:
+    """Refuse what would take too long."""
+    (count, size), entries = problem.shape, int(np.count_nonzero(~problem.forbidden))
+    if by_rows and count * max(size, 200) ** 3 > MAX_ROW_WORK:
+        limit = f"q max(p, 200)^3 <= {MAX_ROW_WORK:.1e}, which allows 300 x 300 or 1 x 2,000"
+    elif not by_rows and entries > MAX_JOINT:
+        limit = f"{MAX_JOINT:,} entries for Slope, a full precision or constraints"
+    else:
+        return
+    raise ValueError(
+        f"problem is {count:,} x {size:,}, past the reference's limit of {limit}; "
+        "cvxou.certify(problem, lam, coef) checks an unconstrained solution of any size"
+    )
+
+
+def run(program: cp.Problem, ridge: float) -> str:
+    """Give the variables Clarabel's last iterate, or zeros if it has none. Its status is no proof."""
     with warnings.catch_warnings(), suppress(cp.SolverError):
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         program.solve(cp.CLARABEL, static_regularization_constant=ridge, **_CLARABEL)
     for variable in program.variables():
         if variable.value is None:
             variable.value = np.zeros(variable.shape)
+    return program.status
 
 
-def nearest_solution(matrix: Array, target: Array, start: Array) -> Array:
+def nearest_solution(matrix: Array, target: Array, start: Array, cutoff: float = 50 * EPS) -> Array:
     """The solution of matrix @ v = target that is nearest to `start`, in the least-squares sense."""
     if matrix.size == 0:
         return start
-    return start + linalg.lstsq(matrix, target - matrix @ start, cond=50 * EPS, lapack_driver="gelsy")[0]
+    return start + linalg.lstsq(matrix, target - matrix @ start, cond=cutoff, lapack_driver="gelsy")[0]
 
 
 @dataclass(frozen=True)
@@ -56,23 +80,30 @@ class Program:
     linear: Array
     weights: Array
     sequence: Array | None
+    height: float
+    """F is this many times the program's objective."""
 
     @classmethod
     def restrict(cls, problem: Problem, weights: Array, entries: Index) -> "Program":
-        """The problem with every other entry held at zero. `weights` is d x d, and includes lam."""
+        """The problem with every other entry held at zero. `weights` is q x p, and includes lam."""
         rows, columns = np.divmod(entries, problem.size)
-        precision = np.eye(len(problem.cross)) if problem.precision is None else problem.precision
-        hessian = precision[np.ix_(rows, rows)] * problem.gram[np.ix_(columns, columns)]
-        scale = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
+        ties = rows == rows[:, None] if problem.precision is None else problem.precision[np.ix_(rows, rows)]
+        hessian = ties * problem.gram[np.ix_(columns, columns)]
+        curvatures = hessian.diagonal()
+        scale = np.sqrt(np.where(curvatures > 0, curvatures, curvatures.max(initial=0) or 1))
         hessian /= np.outer(scale, scale)
         linear, weights = problem.cross[rows, columns] / scale, weights[rows, columns]
-        size = np.abs(linear).max() or 1.0
+        size = np.abs(linear).max(initial=0) or 1.0
         sequence = None if problem.sequence is None else problem.sequence[: np.count_nonzero(weights)]
-        return cls(entries, size / scale, hessian, linear / size, weights / size / size, sequence)
+        return cls(entries, size / scale, hessian, linear / size, weights / size / size, sequence, size * size)
 
-    def minimise(self, ridge: float) -> Array:
-        """The interior-point solution z, whose zeros and ties are only approximate."""
-        z, costs = cp.Variable(len(self.linear)), self.weights * self.units
+    def enlarged(self, factor: float) -> "Program":
+        """The same program in units that are so many times larger."""
+        linear, weights, height = self.linear / factor, self.weights / factor**2, self.height * factor**2
+        return replace(self, units=self.units * factor, linear=linear, weights=weights, height=height)
+
+    def objective(self, z: cp.Variable) -> cp.Expression:
+        costs = self.weights * self.units
         objective = cp.quad_form(z, cp.psd_wrap(sparse.csc_array(self.hessian))) / 2 + self.linear @ z
         if (penalised := np.flatnonzero(costs)).size:
             # A small lam is shared between the norm's argument and its factor, which saves iterations.
@@ -81,15 +112,16 @@ class Program:
             objective += factor * (
                 cp.norm1(terms) if self.sequence is None else sorted_l1(terms, self.sequence)
             )
-        run(cp.Problem(cp.Minimize(objective)), ridge)
+        return objective
+
+    def minimise(self, ridge: float) -> Array:
+        """The interior-point solution z, whose zeros and ties are only approximate."""
+        z = cp.Variable(len(self.linear))
+        run(cp.Problem(cp.Minimize(self.objective(z))), ridge)
         return np.asarray(z.value)
 
-    def snap(self, z: Array, threshold: float) -> Array:
-        """The best entries of coef that have the signs, zeros and ties which `z` shows within `threshold`.
-
-        On such points the penalty is linear, so this is one linear solve. Its unknowns are the free entries
-        and, for each cluster of tied entries, their common level |weights * coef|.
-        """
+    def pattern(self, z: Array, threshold: float, keep_free: bool = True) -> "Pattern":
+        """The signs, zeros and ties which `z` shows within `threshold`."""
         costs = self.weights * self.units
         kept = np.flatnonzero((costs > 0) & (np.abs(z) > threshold))
         kept = kept[np.argsort(-np.abs(costs * z)[kept])]
@@ -98,19 +130,36 @@ class Program:
         if self.sequence is not None:
             rates = self.sequence[: len(kept)]
             starts[1:] = -np.diff(np.abs(costs * z[kept])) > threshold * np.minimum(costs[1:], costs[:-1])
-        gradient = self.linear.copy()  # of the linear term and the penalty together
+        gradient = self.linear.copy()
         gradient[kept] += rates * costs * signs
 
-        free = np.flatnonzero(self.weights == 0)
+        free = np.flatnonzero((self.weights == 0) & (keep_free | (np.abs(z) > threshold)))
         members, cluster = np.r_[kept, free], np.cumsum(np.r_[starts, np.ones(len(free), bool)]) - 1
         per_level = np.r_[signs / self.weights[kept], self.units[free]]
         column = per_level / self.units[members]
         lengths = np.sqrt(np.bincount(cluster, column**2))
-        basis = sparse.csr_array(
-            (column / lengths[cluster], (members, cluster)), shape=(len(z), len(lengths))
-        )
-        levels = nearest_solution(basis.T @ self.hessian @ basis, -basis.T @ gradient, basis.T @ z) / lengths
+        shape = len(z), len(lengths)
+        basis = sparse.csr_array((column / lengths[cluster], (members, cluster)), shape=shape)
+        return Pattern(basis, gradient, sparse.csr_array((per_level, (members, cluster)), shape=shape), lengths)
 
-        coef = np.zeros(len(z))
-        coef[members] = per_level * levels[cluster]
-        return coef
+    def snap(self, z: Array, threshold: float) -> Array:
+        """The best entries of coef that have the pattern of `z`. There the penalty is linear: one linear solve."""
+        pattern = self.pattern(z, threshold)
+        basis = pattern.basis
+        return pattern.entries(nearest_solution(basis.T @ self.hessian @ basis, -basis.T @ pattern.gradient, basis.T @ z))
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The points z = basis @ position. Its columns are the free entries and the clusters of tied entries."""
+
+    basis: sparse.csr_array
+    gradient: Array
+    """Of the linear term and the penalty together."""
+    per_level: sparse.csr_array
+    """Each entry of coef, as a multiple of its cluster's common level |weights * coef|."""
+    lengths: Array
+
+    def entries(self, position: Array) -> Array:
+        """The entries of coef, with ties that hold to the last bit."""
+        return self.per_level @ (position / self.lengths)

@@ -7,35 +7,58 @@ import numpy as np
 from cvxou import checks
 from cvxou.checks import Array, Index, Mask
 from cvxou.convex.certificate import NotCertifiedError, Solution, certify
-from cvxou.convex.problem import Problem
-from cvxou.reference.program import RIDGES, Program
+from cvxou.convex.problem import Problem, check_problem
+from cvxou.reference.constrained import ConstrainedProgram
+from cvxou.reference.constraints import Constraints
+from cvxou.reference.program import RIDGES, THRESHOLDS, Program, check_cost
 
 TOL = 1e-9
-MAX_BY_ROWS = 300
-"""The largest d for a Lasso whose rows are separate problems."""
-MAX_JOINT = 50
-"""The largest d for Slope or a full precision, which join all d^2 entries in one program."""
+EXACT = 1e-12
+"""A gap so small that no other pattern is worth trying."""
 
-THRESHOLDS = tuple(10.0**-k for k in range(4, 14))
-"""Guesses at the size below which Clarabel's values are zeros, tried in turn."""
+Part = tuple[Program, Array]
+"""A program, and values for its entries."""
 
 
-def solve(problem: Problem, lam: float) -> Solution:
+def solve(problem: Problem, lam: float, constraints: Constraints | None = None) -> Solution:
     """Minimise F(B) = 1/2 tr(B' precision B gram) + <cross, B> + lam P(weights * B) by cvxpy and Clarabel.
 
-    The answer has a recomputed gap of at most 1e-9, or `problem.floor` if that is larger; otherwise
-    NotCertifiedError is raised. Past d = 300, or d = 50 for Slope or a full precision, it is a ValueError.
+    Args:
+        problem: A `Problem`: a Lasso up to 300 x 300 or 1 x 2,000, and any other up to 2,500 entries.
+        lam: The strength of the penalty.
+        constraints: A function from the q x p cvxpy variable to a list of constraints on it: `==`, `<=`, `>=`
+            or `>>` between affine expressions.
+
+    Returns:
+        A `Solution` with a recomputed gap of at most 1e-9, or `problem.floor` if that is larger. Under
+        constraints it is feasible, and its gap is at most 1e-7.
+
+    Raises:
+        NotCertifiedError: If no such gap is reached. It carries the best matrix.
+        ValueError: If the problem is too large, or the constraints are infeasible or of another kind.
+
+    Example:
+        >>> problem = Problem([[1, 0], [0, 1]], [[-3, 2]])
+        >>> solve(problem, 1).coef.round(6)
+        array([[ 2., -1.]])
+        >>> solve(problem, 1, constraints=lambda coef: [coef >= 0]).coef.round(6)
+        array([[2., 0.]])
     """
-    if not isinstance(problem, Problem):
-        raise ValueError(f"problem must be a cvxou.Problem, not {type(problem).__name__}")
+    check_problem(problem)
     lam = checks.number("lam", lam, zero=True)
-    found = []
-    for coef in _candidates(problem, lam):
-        certificate = certify(problem, lam, coef)
-        found.append(Solution(coef, certificate.objective, certificate.gap))
-        if certificate.gap <= problem.floor:
+    if constraints is not None:
+        return ConstrainedProgram(problem, lam, constraints).solve()
+    weights, found = lam * np.where(problem.penalised, problem.filled_weights, 0.0), []
+    for ridge in RIDGES:
+        parts = [part for block in _blocks(problem) if (part := _minimise(problem, weights, block, ridge))]
+        for coef in _candidates(problem, parts):
+            certificate = certify(problem, lam, coef)
+            found.append(Solution(coef, certificate.objective, certificate.gap))
+            if certificate.gap <= min(EXACT, problem.floor):
+                break
+        best = min(found, key=lambda solution: solution.gap)
+        if best.gap <= max(min(EXACT, problem.floor), problem.floor / 100):
             break
-    best = min(found, key=lambda solution: solution.gap)
     if best.gap > max(TOL, problem.floor):
         raise NotCertifiedError(
             f"the reference reached a gap of {best.gap:.1e}, above {max(TOL, problem.floor):.1e}", best
@@ -43,35 +66,22 @@ def solve(problem: Problem, lam: float) -> Solution:
     return best
 
 
-def check_size(size: int, by_rows: bool) -> None:
-    """Refuse what would take too long."""
-    limit, kind = (MAX_BY_ROWS, "") if by_rows else (MAX_JOINT, " for Slope or a full precision")
-    if size > limit:
-        raise ValueError(
-            f"problem has d = {size}, past the reference's limit of {limit}{kind}; "
-            "cvxou.certify(problem, lam, coef) checks a solution of any size"
-        )
-
-
-def _candidates(problem: Problem, lam: float) -> Iterator[Array]:
+def _candidates(problem: Problem, parts: list[Part]) -> Iterator[Array]:
     """Clarabel's answer, made exact under each guess at its zeros and ties, the sparsest first."""
-    weights = lam * np.where(problem.penalised, 1.0 if problem.weights is None else problem.weights, 0.0)
-    for ridge in RIDGES:
-        parts = [part for block in _blocks(problem) if (part := _minimise(problem, weights, block, ridge))]
-        for threshold in THRESHOLDS:
-            yield _assemble(problem, [(program, program.snap(z, threshold)) for program, z in parts])
+    for threshold in THRESHOLDS:
+        yield _assemble(problem, [(program, program.snap(z, threshold)) for program, z in parts])
 
 
 def _blocks(problem: Problem) -> Iterator[Mask]:
     """Sets of entries that can be solved apart: each row if nothing joins the rows, or else all of them."""
     size, precision = len(problem.cross), problem.precision
     by_rows = problem.penalty == "lasso" and (precision is None or np.count_nonzero(precision) == size)
-    check_size(size, by_rows)
+    check_cost(problem, by_rows)
     for rows in np.eye(size, dtype=bool) if by_rows else [np.ones(size, bool)]:
         yield rows[:, None] & ~problem.forbidden
 
 
-def _minimise(problem: Problem, weights: Array, block: Mask, ridge: float) -> tuple[Program, Array] | None:
+def _minimise(problem: Problem, weights: Array, block: Mask, ridge: float) -> Part | None:
     """The last program on a growing set of the block's entries, and its solution. None if all stay zero.
 
     Entries held at zero rank last in the sorted-l1 norm, so a set of k entries meets the first k weights.
@@ -88,8 +98,7 @@ def _minimise(problem: Problem, weights: Array, block: Mask, ridge: float) -> tu
         if not (count := int(outside[:violators].sum())):
             return part
         count += (working.size + count) // 10  # a few that are close to entering often save a round
-        if problem.penalty == "slope":  # the network's cost is nearly cubic, so the set doubles at most
-            count = min(count, max(64, working.size))
+        count = min(count, max(64 if problem.penalty == "slope" else 300, working.size))  # the cost is cubic
         working = np.union1d(working, steepest[outside][:count])
 
 
@@ -111,7 +120,7 @@ def _gradient(problem: Problem, coef: Array) -> Array:
     return precision[:, used] @ (coef[used] @ problem.gram) + problem.cross
 
 
-def _assemble(problem: Problem, parts: list[tuple[Program, Array]]) -> Array:
+def _assemble(problem: Problem, parts: list[Part]) -> Array:
     coef = np.zeros(problem.shape)
     for program, values in parts:
         coef.flat[program.entries] = values
