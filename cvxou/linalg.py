@@ -26,8 +26,17 @@ class Factor:
     """The eigenvalue of the scaled matrix below which a direction counts as singular."""
 
     @property
+    def rank(self) -> int:
+        return len(self.basis)
+
+    @property
     def singular(self) -> bool:
-        return len(self.basis) < len(self.scale)
+        return self.rank < len(self.scale)
+
+    def square_root(self) -> Array:
+        """(d, rank), with R R' the matrix itself."""
+        columns = self.basis if self.triangular else self.basis.T / np.sum(self.basis**2, axis=1)
+        return columns / self.scale[:, None]
 
     @cached_property
     def root(self) -> Array:
@@ -60,38 +69,46 @@ class Factor:
         return rows @ self.root.T @ self.root
 
 
-def factor(matrix: Array, name: str = "the matrix") -> Factor:
-    """Factor a symmetric matrix, or raise a ValueError if it is indefinite."""
+def factor(matrix: Array, name: str = "the matrix", root: Array | None = None) -> Factor:
+    """Factor a symmetric matrix, or raise a ValueError if it is indefinite. Pass a thin `root` if known."""
     scale = unit_scale(matrix)
-    scaled = matrix * scale
-    scaled *= scale[:, None]
-    lower, failed = lapack.dpotrf(scaled.T, lower=True)
-    if not failed:
-        reciprocal, _ = lapack.dpocon(lower, np.abs(scaled).sum(axis=0).max(), uplo="L")
-        if reciprocal > 1e-11:
-            return Factor(scale, lower, True, 1 / reciprocal)
-    values, vectors = _low_rank_eigh(scaled) or np.linalg.eigh(scaled)
+    if root is not None:
+        root = root * scale[:, None]
+    else:
+        scaled = matrix * scale
+        scaled *= scale[:, None]
+        lower, failed = lapack.dpotrf(scaled.T, lower=True)
+        if not failed:
+            reciprocal, _ = lapack.dpocon(lower, lapack.dlange("1", scaled.T), uplo="L")
+            if reciprocal > 1e-11:
+                return Factor(scale, lower, True, 1 / reciprocal)
+        root = _thin_root(scaled)
+    values, vectors = np.linalg.eigh(scaled) if root is None else thin_eigh(root)
     largest = values.max(initial=1.0)
-    if values.min(initial=0.0) < -1e-11 * largest:
+    if values.min() < -1e-11 * largest:
         raise ValueError(f"{name} must be positive semidefinite, but has a negative eigenvalue")
     kept = values > (cutoff := 1e-14 * largest)
     basis = vectors.T[kept] / np.sqrt(values[kept])[:, None]
     return Factor(scale, basis, False, largest / values[kept].min(initial=largest), cutoff)
 
 
-def _low_rank_eigh(scaled: Array) -> tuple[Array, Array] | None:
-    """The positive eigenvalues and their vectors, by pivoted Cholesky, if the matrix is large and of low rank."""
+def thin_eigh(root: Array) -> tuple[Array, Array]:
+    """The eigenvalues and vectors of root root' on the span of `root`."""
+    vectors, sizes, _ = np.linalg.svd(root, full_matrices=False)
+    return sizes**2, vectors
+
+
+def _thin_root(scaled: Array) -> Array | None:
+    """R with R R' = scaled, by pivoted Cholesky, if the matrix is large, semidefinite and of low rank."""
     if len(scaled) < 100:
         return None
     lower, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=1e-13, lower=True)
     if not 0 < rank <= len(scaled) / 2:
         return None
     root = np.tril(lower[:, :rank])[np.argsort(pivots)]
-    rest = blas.dgemm(-1.0, root, root, 1.0, scaled.T, trans_b=True)
-    if max(rest.max(), -rest.min()) > 2e-13:
-        return None
-    vectors, roots, _ = np.linalg.svd(root, full_matrices=False)
-    return roots**2, vectors
+    rest = np.matmul(root, root.T.copy(), out=lower.T)
+    rest -= scaled
+    return root if max(rest.max(), -rest.min()) <= 2e-13 else None
 
 
 def unit_scale(matrix: Array) -> Array:

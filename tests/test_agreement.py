@@ -1,7 +1,8 @@
-"""The production path against the reference, and both against answers worked by hand."""
+"""The production path against the reference and the plain cvxpy model, and both against answers worked by hand."""
 
 from types import SimpleNamespace
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -30,13 +31,15 @@ def path():
     return cvxou.simulate(DRIFT, 2000, DT, sigma=SIGMA, jumps=cvxou.simulation.CompoundPoisson(1), seed=0)
 
 
-def draw(rng, d, condition, penalty, weighted, coupled):
-    """A problem whose gram has this condition number, or half its rank if that is inf."""
+def draw(rng, d, condition, penalty, weighted, coupled, q=None):
+    """A q x d problem whose gram has this condition number, or half its rank if that is inf."""
+    q = q or d
     root = np.linalg.qr(rng.standard_normal((d, d)))[0]
     root = root[:, : (d + 1) // 2] if condition == np.inf else root * np.geomspace(1, condition**-0.5, d)
-    cross = (0.2 * rng.standard_normal(root.shape) - cvxou.random_drift(d, 0.3, seed=rng) @ root) @ root.T
-    sigma = np.eye(d) + rng.uniform(-0.5, 0.5, (d, d)) / np.sqrt(d)
-    weights = np.where(rng.random((d, d)) < 0.15, np.inf, 10 ** rng.uniform(-1, 1, (d, d)))
+    truth = cvxou.random_drift(max(q, d), 0.3, seed=rng)[:q, :d]
+    cross = (0.2 * rng.standard_normal((q, root.shape[1])) - truth @ root) @ root.T
+    sigma = np.eye(q) + rng.uniform(-0.5, 0.5, (q, q)) / np.sqrt(q)
+    weights = np.where(rng.random((q, d)) < 0.15, np.inf, 10 ** rng.uniform(-1, 1, (q, d)))
     np.fill_diagonal(weights, 0)
     precision = np.linalg.inv(sigma @ sigma.T) if coupled else None
     return Problem(root @ root.T, cross, penalty, precision, weights if weighted else None)
@@ -52,30 +55,39 @@ def assert_agree(problem, lam, unique):
     assert abs(fast.objective - slow.objective) <= 1e-9 * problem.depth
     if unique:
         assert_same(fast.coef, slow.coef, 1e-5)
+    return slow
 
 
 @penalties
 @pytest.mark.parametrize("condition", [3, 1e4, 1e8, np.inf])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("coupled", [False, True])
-def test_solvers_agree(penalty, condition, weighted, coupled):
-    problem = draw(np.random.default_rng(1), 6, condition, penalty, weighted, coupled)
-    for share in (0.4, 0.03, 1e-4):
-        assert_agree(problem, share * problem.lam_max, unique=condition < np.inf)
+@pytest.mark.parametrize(("q", "p"), [(4, 7), (6, 4)])
+def test_the_solvers_and_the_plain_model_agree(penalty, condition, weighted, coupled, q, p):
+    problem = draw(np.random.default_rng(1), p, condition, penalty, weighted, coupled, q)
+    model = reference.model(problem)
+    for lam in problem.lam_max * np.array([0.4, 0.03, 1e-4]):
+        best = assert_agree(problem, lam, unique=condition < np.inf)
+        least = cp.Problem(cp.Minimize(model.likelihood + lam * model.penalty)).solve(cp.CLARABEL)
+        assert least == pytest.approx(best.objective, abs=1e-6 * problem.depth)
+        assert condition > 3 or np.abs(model.coef.value - best.coef).max() < 1e-3
+        model.coef.value = best.coef
+        assert (model.likelihood + lam * model.penalty).value == pytest.approx(best.objective, abs=1e-9)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(
     seed=st.integers(0, 10**6),
     d=st.integers(1, 6),
+    q=st.integers(1, 6),
     condition=st.sampled_from([1, 100, 1e5, np.inf]),
     penalty=st.sampled_from(["lasso", "slope"]),
     weighted=st.booleans(),
     coupled=st.booleans(),
     share=st.floats(1e-3, 1.1),
 )
-def test_solvers_agree_on_any_problem(seed, d, condition, penalty, weighted, coupled, share):
-    problem = draw(np.random.default_rng(seed), d, condition, penalty, weighted, coupled)
+def test_solvers_agree_on_any_problem(seed, d, q, condition, penalty, weighted, coupled, share):
+    problem = draw(np.random.default_rng(seed), d, condition, penalty, weighted, coupled, q)
     assert_agree(problem, share * problem.lam_max, unique=False)
 
 
@@ -311,6 +323,7 @@ def test_a_free_diagonal_on_a_singular_gram(side):
         ("x", np.ones(5)),
         ("x", np.ones((1, 2))),
         ("x", [[1, 2], [np.nan, 1], [0, 1]]),
+        ("x", np.ma.masked_equal([[1, 2], [-999, 1], [0, 1]], -999)),
         ("x", np.zeros((3, 5000))),
         ("dt", 0),
         ("lam", -1),

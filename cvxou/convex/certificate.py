@@ -66,7 +66,7 @@ def certify(problem: Problem, lam: float, coef: ArrayLike) -> Certificate:
     with np.errstate(over="ignore", invalid="ignore"), serial_blas():
         solution = assess(problem, np.array([lam]), coef[None])[0]
     # F is strongly convex, so excess >= least curvature * distance^2 / 2.
-    excess = max(solution.gap, problem.floor) * problem.depth if solution.gap < np.inf else np.inf
+    excess = max(solution.gap, problem.floor) * problem.depth_bound if solution.gap < np.inf else np.inf
     least = problem.loss.least_curvature
     distance = float(np.sqrt(2 * excess / least)) if least > 0 else np.inf
     return Certificate(solution.objective, solution.gap, distance)
@@ -94,13 +94,13 @@ def assess(problem: Problem, lams: Array, coefs: Array, gradients: Array | None 
 
     gains, residuals, pulls = np.zeros(len(lams)), gradients, slopes
     if problem.free_step is not None:
-        steps = np.stack([problem.free_step(gradient) for gradient in gradients])
+        steps = problem.free_step(gradients)
         gains, residuals = -inner(steps, gradients) / 2, loss.curvature(steps)
         residuals += gradients
         pulls = inner(coefs, residuals, places) + inner(steps, residuals)
     duals = norm.dual(residuals, float(lams[0]) if len(lams) == 1 else 0.0)
 
-    solutions, growth, depth, floor = [], math.sqrt(problem.cross.size), problem.depth, problem.floor
+    solutions, growth, depth, floor = [], math.sqrt(problem.cross.size), problem.depth_bound, problem.floor
     terms = np.array([lams, norm.value(coefs, places), slopes, linears, squares, gains, pulls, duals])
     for k, (lam, size, slope, linear, square, gain, pull, dual) in enumerate(terms.T.tolist()):
         value, penalty = (slope + linear) / 2, lam * size

@@ -22,13 +22,15 @@ class Loss:
 
     def __init__(self, gram: Array, cross: Array, precision: Array | None = None) -> None:
         self.gram, self.cross, self.precision = gram, cross, precision
+        self.gram_root: Array | None = None
+        """A thin R with R R' = gram, if the maker knows one. It makes the factor cheap."""
         self.coupled = precision is not None and not is_diagonal(precision)
         """Whether the precision ties the rows of B together."""
         self.row_scale = np.ones(len(cross)) if precision is None else precision.diagonal().copy()
 
     @cached_property
     def gram_factor(self) -> Factor:
-        return factor(self.gram, "gram")
+        return factor(self.gram, "gram", self.gram_root)
 
     @cached_property
     def precision_factor(self) -> Factor:
@@ -88,14 +90,17 @@ class Loss:
         """The step from a point with this gradient to a minimiser of f."""
         step = -self.gram_factor.solve(gradient)
         if self.coupled:
-            return self.precision_factor.solve(step.T).T
+            return self.precision_factor.solve(step.mT).mT
         return step / self.row_scale[:, None]
 
     def newton_on(self, mask: Mask) -> Step:
-        """Like `newton`, but moving only the entries in `mask`."""
+        """Like `newton`, but moving only the entries in `mask`. The step takes one gradient or a stack."""
         counts = mask.sum(axis=1).astype(float)
         if mask.all():
             return self.newton
+        if not self.coupled and counts.max() <= 1:
+            inverse = -1 / np.where(mask & (self.diagonal > 0), self.diagonal, np.inf)
+            return lambda gradient: gradient * inverse
         if not self.coupled and counts.max() <= 12:
             return self._row_newton(mask)
         if mask.mean() > 0.6 and self.condition < 1e8 and not self.gram_factor.singular:
@@ -107,9 +112,15 @@ class Loss:
             guess = self._block_newton([i * len(row) + np.flatnonzero(row) for i, row in enumerate(mask)])
             if not self.coupled:
                 return guess
-        return lambda gradient: conjugate_gradients(
-            lambda step: self.curvature(step) * mask, -gradient * mask, lambda r: -guess(r) * mask
-        )
+
+        def step(gradient: Array) -> Array:
+            if gradient.ndim > 2:
+                return np.stack([step(one) for one in gradient])
+            return conjugate_gradients(
+                lambda move: self.curvature(move) * mask, -gradient * mask, lambda rest: -guess(rest) * mask
+            )
+
+        return step
 
     def hessian(self, places: Index) -> Array:
         """The block of the Hessian for these entries of B, numbered along the rows."""
@@ -133,8 +144,8 @@ class Loss:
         roots = vectors * scale[:, :, None] / np.sqrt(values)[:, None]
 
         def step(gradient: Array) -> Array:
-            result, pulls = np.zeros(mask.shape), np.take_along_axis(gradient, padded, 1)
-            result[rows, columns] = -(pulls[:, None] @ roots @ roots.mT)[rows, 0, slots]
+            result, pulls = np.zeros(gradient.shape), gradient[..., np.arange(len(mask))[:, None], padded]
+            result[..., rows, columns] = -(pulls[..., None, :] @ roots @ roots.mT)[..., rows, 0, slots]
             return result
 
         return step
@@ -151,9 +162,10 @@ class Loss:
         factors = [(places, factor(self.hessian(places))) for places in blocks if len(places)]
 
         def step(gradient: Array) -> Array:
-            result = np.zeros(gradient.size)
+            flat = gradient.reshape(-1, self.cross.size)
+            result = np.zeros(flat.shape)
             for places, block in factors:
-                result[places] = -block.solve(gradient.ravel()[places])
+                result[:, places] = -block.solve(flat[:, places])
             return result.reshape(gradient.shape)
 
         return step
@@ -166,12 +178,12 @@ def inner(left: Array, right: Array, places: Index | None = None) -> Array:
     return np.vecdot(left.reshape(*left.shape[:-2], -1), right.reshape(*right.shape[:-2], -1))
 
 
-def conjugate_gradients(apply: Step, target: Array, precondition: Step) -> Array:
+def conjugate_gradients(apply: Step, target: Array, precondition: Step, steps: int = 2000) -> Array:
     """Solve apply(x) = target to rounding, for a positive semidefinite map."""
     solution, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
     size = first = np.vdot(residual, direction)
-    for _ in range(2000):
+    for _ in range(steps):
         image = apply(direction)
         bend = np.vdot(direction, image)
         if size <= 1e-24 * first or bend <= 0:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.checks import EPS, Array, Mask
-from cvxou.convex.loss import Loss, Step
+from cvxou.convex.loss import Loss, Step, conjugate_gradients
 from cvxou.convex.penalties import Norm, slope_sequence
 from cvxou.linalg import symmetric
 from cvxou.runtime import cached_property, serial_blas
@@ -64,6 +64,19 @@ class Problem:
         check_size("cross", getattr(cross, "shape", ()), MAX_ENTRIES)
         gram = symmetric("gram", checks.square("gram", gram))
         check_size("gram", gram.shape)
+        self._define(gram, cross, penalty, precision, weights, sequence)
+
+    def _define(
+        self,
+        gram: Array,
+        cross: ArrayLike,
+        penalty: str,
+        precision: ArrayLike | None,
+        weights: ArrayLike | None,
+        sequence: ArrayLike | None,
+        gram_root: Array | None = None,
+    ) -> None:
+        """Check and keep the arguments. `gram` is symmetric, and the problem's own."""
         cross = checks.array("cross", cross, (None, len(gram))).copy()
         if cross.size == 0:
             raise ValueError("cross must have a row")
@@ -81,6 +94,7 @@ class Problem:
             weights=weights,
         )
         vars(self).update(sequence=self._checked_sequence(sequence))
+        self.loss.gram_root = gram_root
         with serial_blas():
             self._check_bounded()
 
@@ -126,13 +140,15 @@ class Problem:
                 checks.array("weights", weights, (size,), finite=False), (responses.shape[1], 1)
             )
         with np.errstate(over="ignore", invalid="ignore"):
-            gram, cross = design.T @ design, responses.T @ design / -count
+            gram, cross = design.T @ design, responses.T @ design / -count  # NumPy mirrors one triangle
         vanished = gram.diagonal() < 1e-280
         if not (gram.diagonal().max() < np.inf and np.isfinite(cross).all()) or design[:, vanished].any():
             raise ValueError("X or y is too large or too small for double precision: rescale it")
         gram /= count
         gram.flat[:: size + 1] += ridge
-        return cls(gram, cross, penalty, None, weights, sequence)
+        problem, root = object.__new__(cls), design.T / math.sqrt(count) if 2 * count < size and not ridge else None
+        problem._define(gram, cross, penalty, None, weights, sequence, root)
+        return problem
 
     def _checked_sequence(self, sequence: ArrayLike | None) -> Array | None:
         if self.penalty == "lasso":
@@ -221,6 +237,17 @@ class Problem:
         if not self.forbidden.any():
             return self.loss.depth
         return max(-float(self.loss.value(self.unpenalised_step(self.cross))), 0.0)
+
+    @cached_property
+    def depth_bound(self) -> float:
+        """The depth, or a little less where many forbidden entries make it dear. A gap over it is still a bound."""
+        if self.cross.size > 500 and self.forbidden.any():
+            loss, allowed = self.loss, ~self.forbidden
+            scale = allowed / np.where(loss.diagonal > 0, loss.diagonal, np.inf)
+            near = conjugate_gradients(loss.curvature, -self.cross, lambda rest: scale * rest, steps=6)
+            if (bound := -float(loss.value(near))) > loss.depth / 4:
+                return bound
+        return self.depth
 
     @cached_property
     def floor(self) -> float:

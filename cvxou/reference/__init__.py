@@ -11,4 +11,16 @@ from cvxou.reference.modelling import Model, from_path, model
 from cvxou.reference.norms import sorted_l1
 from cvxou.reference.solver import solve
 
-__all__ = ["Check", "Model", "check", "dantzig", "from_path", "lasso", "mle", "model", "slope", "solve", "sorted_l1"]
+__all__ = [
+    "Check",
+    "Model",
+    "check",
+    "dantzig",
+    "from_path",
+    "lasso",
+    "mle",
+    "model",
+    "slope",
+    "solve",
+    "sorted_l1",
+]

@@ -39,7 +39,9 @@ class Check:
         return self.passed
 
 
-def check(problem: Problem, lam: float, coef: ArrayLike, constraints: Constraints, tol: float = 1e-6) -> Check:
+def check(
+    problem: Problem, lam: float, coef: ArrayLike, constraints: Constraints, tol: float = 1e-6
+) -> Check:
     """Judge the answer of your own constrained solver, against the reference's lower bound.
 
     Args:
@@ -58,7 +60,11 @@ def check(problem: Problem, lam: float, coef: ArrayLike, constraints: Constraint
         (True, False)
     """
     check_problem(problem)
-    lam, coef, tol = checks.number("lam", lam, zero=True), problem.matrix("coef", coef), checks.number("tol", tol)
+    lam, coef, tol = (
+        checks.number("lam", lam, zero=True),
+        problem.matrix("coef", coef),
+        checks.number("tol", tol),
+    )
     model = ConstrainedProgram(problem, lam, constraints)
     model.solve()
     with np.errstate(over="ignore", invalid="ignore"):
@@ -78,7 +84,9 @@ class ConstrainedProgram:
         program = Program.restrict(problem, weights, entries)
         # Constraints may hold the solution far outside the data's own scale, or there may be no data.
         reach = _least_size(cones, program)
-        self.program = program.enlarged(reach) if reach > 1 or (reach and not program.linear.any()) else program
+        self.program = (
+            program.enlarged(reach) if reach > 1 or (reach and not program.linear.any()) else program
+        )
         self.cones = [cone.scaled(entries, self.program.units) for cone in cones]
 
     def solve(self) -> Solution:
@@ -132,7 +140,10 @@ class ConstrainedProgram:
         position = pattern.basis.T @ z
         if self.cones:
             matrices, offsets = zip(*(cone.tight(z, threshold) for cone in self.cones), strict=True)
-            equations, targets = sparse.csr_array(sparse.vstack(matrices) @ pattern.basis), -np.concatenate(offsets)
+            equations, targets = (
+                sparse.csr_array(sparse.vstack(matrices) @ pattern.basis),
+                -np.concatenate(offsets),
+            )
             used = np.flatnonzero(abs(equations).sum(axis=1) > 1e-12)
             position = nearest_solution(equations[used].toarray(), targets[used], position, 1e-9)
         return pattern.entries(position)

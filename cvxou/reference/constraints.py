@@ -135,7 +135,9 @@ def _check_kind(name: str, constraint: cp.Constraint, coef: cp.Variable) -> None
         raise ValueError(f"{name} has a variable other than coef, but {supported}; {advice}")
     if any(parameter.value is None for parameter in constraint.parameters()):
         raise ValueError(f"{name} has a parameter without a value")
-    if isinstance(constraint, cp.constraints.PSD) and (constraint.ndim != 2 or constraint.shape[0] > MAX_ORDER):
+    if isinstance(constraint, cp.constraints.PSD) and (
+        constraint.ndim != 2 or constraint.shape[0] > MAX_ORDER
+    ):
         raise ValueError(f"{name} must be one matrix of order {MAX_ORDER} at most, not {constraint.shape}")
 
 

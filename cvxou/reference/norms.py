@@ -44,7 +44,9 @@ class SortedSum(cp.dotsort):
     """`cp.dotsort` of values that are not negative, which cvxpy compiles to a sorting network."""
 
 
-def _network_program(atom: SortedSum, arguments: list[Any], **_: Any) -> tuple[cp.Expression, list[cp.Constraint]]:
+def _network_program(
+    atom: SortedSum, arguments: list[Any], **_: Any
+) -> tuple[cp.Expression, list[cp.Constraint]]:
     """Comparators are relaxed to high >= a, high >= b and high + low = a + b.
 
     Slack can only move value towards the larger weights, so the least weighted sum of the outputs is the

@@ -50,9 +50,18 @@ def check_cost(problem: Problem, by_rows: bool) -> None:
 
 def run(program: cp.Problem, ridge: float) -> str:
     """Give the variables Clarabel's last iterate, or zeros if it has none. Its status is no proof."""
-    with warnings.catch_warnings(), suppress(cp.SolverError):
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        program.solve(cp.CLARABEL, static_regularization_constant=ridge, **_CLARABEL)
+    # Near rounding, Clarabel's eigenvalues can fail, so a semidefinite program stops a little sooner.
+    semidefinite = any(isinstance(constraint, cp.constraints.PSD) for constraint in program.constraints)
+    settings = _CLARABEL | (
+        {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-11} if semidefinite else {}
+    )
+    try:
+        with warnings.catch_warnings(), suppress(cp.SolverError):
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            program.solve(cp.CLARABEL, static_regularization_constant=ridge, **settings)
+    except BaseException as error:  # Rust's panic has no class that could be imported
+        if type(error).__name__ != "PanicException":
+            raise
     for variable in program.variables():
         if variable.value is None:
             variable.value = np.zeros(variable.shape)
@@ -95,7 +104,9 @@ class Program:
         linear, weights = problem.cross[rows, columns] / scale, weights[rows, columns]
         size = np.abs(linear).max(initial=0) or 1.0
         sequence = None if problem.sequence is None else problem.sequence[: np.count_nonzero(weights)]
-        return cls(entries, size / scale, hessian, linear / size, weights / size / size, sequence, size * size)
+        return cls(
+            entries, size / scale, hessian, linear / size, weights / size / size, sequence, size * size
+        )
 
     def enlarged(self, factor: float) -> "Program":
         """The same program in units that are so many times larger."""
@@ -140,13 +151,17 @@ class Program:
         lengths = np.sqrt(np.bincount(cluster, column**2))
         shape = len(z), len(lengths)
         basis = sparse.csr_array((column / lengths[cluster], (members, cluster)), shape=shape)
-        return Pattern(basis, gradient, sparse.csr_array((per_level, (members, cluster)), shape=shape), lengths)
+        return Pattern(
+            basis, gradient, sparse.csr_array((per_level, (members, cluster)), shape=shape), lengths
+        )
 
     def snap(self, z: Array, threshold: float) -> Array:
         """The best entries of coef that have the pattern of `z`. There the penalty is linear: one linear solve."""
         pattern = self.pattern(z, threshold)
         basis = pattern.basis
-        return pattern.entries(nearest_solution(basis.T @ self.hessian @ basis, -basis.T @ pattern.gradient, basis.T @ z))
+        return pattern.entries(
+            nearest_solution(basis.T @ self.hessian @ basis, -basis.T @ pattern.gradient, basis.T @ z)
+        )
 
 
 @dataclass(frozen=True)

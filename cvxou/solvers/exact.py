@@ -107,7 +107,7 @@ def finish_slope(loss: Loss, norm: Norm, lam: float, point: Point, credit: float
         order = np.lexsort((-pulls, labels))
         places, splits = places[order], _splits(pulls[order], lam * norm.sequence, ends)
         # Each minimum is lower than the last, so only rounding can bring a pattern back.
-        pattern = labels[np.argsort(places)].tobytes()
+        pattern = hash((labels[np.argsort(places)].tobytes(), np.sign(coef).tobytes()))
         if not splits or pattern in minima:
             return Point(coef, gradient.reshape(coef.shape)), True
         minima.add(pattern)

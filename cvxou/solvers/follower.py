@@ -137,7 +137,7 @@ class Follower:
                 self.slow, self.gap_per_residual = True, 0.0
             if not self.slow and not (dense and norm.sequence is not None):
                 return part, descend(part, point.coef, self.threads)
-            if 2 * len(part) < len(loss.gram):  # the set's own Hessian is smaller than the gram
+            if 2 * len(part) < loss.gram_factor.rank:  # the set's own Hessian has fewer eigenvalues to find
                 return part, _split_on(part, point)
         if self.splitting is None:
             self.splitting, self.gap_per_residual = Splitting(loss, norm), 0.0

@@ -13,7 +13,7 @@ import numpy as np
 from cvxou.checks import Array
 from cvxou.convex.loss import Loss, Step
 from cvxou.convex.penalties import Norm
-from cvxou.linalg import unit_scale
+from cvxou.linalg import thin_eigh, unit_scale
 from cvxou.runtime import bare_kernel
 from cvxou.solvers.descent import Steps
 from cvxou.solvers.working_set import Point
@@ -46,12 +46,17 @@ class Splitting:
         self.scale = np.outer(rows, columns)
         self.plain, self.cross = bool((self.scale == 1).all()), loss.cross * self.scale
 
-        values, self.right = np.linalg.eigh(loss.gram * columns * columns[:, None])
+        if len(loss.gram) >= 100 and 0 < 3 * loss.gram_factor.rank < len(
+            loss.gram
+        ):  # only the eigenvectors of the gram's range are needed
+            values, self.right = thin_eigh(loss.gram_factor.square_root() * columns[:, None])
+        else:
+            values, self.right = np.linalg.eigh(loss.gram * columns * columns[:, None])
         self.values, self.left = np.maximum(values, 0), None
         if loss.precision is not None:
             values, self.left = np.linalg.eigh(loss.precision * rows * rows[:, None])
             self.values = np.outer(values, self.values)
-        self._typical, self._level = float(self.values.mean()), 0
+        self._typical, self._level = float(self.values.mean()) * len(self.right.T) / len(columns), 0
         self._last: tuple[float, Step] | None = None
 
     def steps(self, lam: float, start: Point) -> Steps:
@@ -101,7 +106,9 @@ class Splitting:
         rho, left, right = self.stiffness, self.left, self.right
         if self._last is None or self._last[0] != rho:
             shift, shrink = self.cross / rho, rho / (self.values + rho)
-            if left is None:
+            if len(right.T) < len(right):
+                self._last = rho, lambda target: _thin_step(target - shift, left, shrink - 1, right)
+            elif left is None:
                 matrix = (right * shrink) @ right.T
                 self._last = rho, lambda target: (target - shift).dot(matrix)
             else:
@@ -110,6 +117,12 @@ class Splitting:
                     lambda target: left @ (shrink * (left.T @ (target - shift) @ right)) @ right.T,
                 )
         return self._last[1]
+
+
+def _thin_step(target: Array, left: Array | None, change: Array, right: Array) -> Array:
+    """The loss is flat outside the span of `right`, so the rest of the target stays as it is."""
+    inside = change * (target @ right) if left is None else left @ (change * (left.T @ (target @ right)))
+    return target + inside @ right.T
 
 
 @bare_kernel

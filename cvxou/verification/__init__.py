@@ -1,7 +1,9 @@
-"""Check anyone's `solver(problem, lam)` against the reference, on a suite of named hard problems."""
+"""Check anyone's Lasso or Slope solver, in any language, on a suite of named hard problems."""
 
+from cvxou.verification.case import Case
+from cvxou.verification.command import Command, export
 from cvxou.verification.judge import Outcome, assert_solves
-from cvxou.verification.report import Report, verify
-from cvxou.verification.suite import Case, cases
+from cvxou.verification.runner import Report, verify
+from cvxou.verification.suite import cases
 
-__all__ = ["Case", "Outcome", "Report", "assert_solves", "cases", "verify"]
+__all__ = ["Case", "Command", "Outcome", "Report", "assert_solves", "cases", "export", "verify"]

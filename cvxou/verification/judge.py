@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from cvxou import checks, reference
+from cvxou import checks
 from cvxou.checks import Array
 from cvxou.convex.certificate import NotCertifiedError
 from cvxou.convex.problem import Problem
-from cvxou.verification.suite import Case
+from cvxou.verification.case import Case
+from cvxou.verification.command import Command, CommandError
 
-Solver = Callable[[Problem, float], Any]
-"""Returns a d x d matrix, or anything that holds one as `.coef`."""
+Solver = Callable[..., Any]
+"""Returns the solution as an array, or anything that holds one as `.coef`."""
 
 TOL = 1e-7
 
@@ -29,48 +30,53 @@ class Outcome:
     fault: str
     """What was wrong and by how much. Empty for a pass."""
     excess: float = math.inf
-    """Its objective less the reference's, as a share of the problem's depth."""
+    """Its objective less the certified answer's, as a share of the problem's depth."""
     hint: str = ""
     """How the answer relates to a right one, if it does."""
     lam_factor: float | None = None
     """The constant c, if the answer is right for c * lam."""
+    error: BaseException | None = None
+    """What the solver raised, with its traceback."""
 
     @property
     def passed(self) -> bool:
         return not self.fault
 
     def __str__(self) -> str:
-        heading = f"{self.case.name} (d = {self.case.problem.size})"
+        heading = f"{self.case.name} ({self.case.sizes})"
         return f"{heading}: {self.fault or 'passed'}" + (f"\n    {self.hint}" if self.hint else "")
 
 
 def assert_solves(solver: Solver, case: Case, *, tol: float = TOL) -> None:
-    """Raise AssertionError unless the solver passes this case. Parametrise a test over `cases(penalty)`."""
+    """Raise AssertionError unless the solver passes this case. If the solver raised, that error is the cause.
+
+    Args:
+        solver: As in `verify`, for the form that the case has.
+        case: One of `cases(...)`. Parametrise a test over them.
+        tol: As in `verify`.
+
+    Example:
+        >>> import cvxou
+        >>> assert_solves(cvxou.solve, cvxou.verification.cases("slope")[0])
+    """
     __tracebackhide__ = True  # pytest then points at the caller
     outcome = judge(solver, case, tol)
     if not outcome.passed:
-        raise AssertionError(str(outcome))
+        raise AssertionError(str(outcome)) from outcome.error
 
 
 def judge(solver: Solver, case: Case, tol: float) -> Outcome:
-    """Run the solver on a copy of the problem, so that nothing it does can change the question."""
     if not callable(solver):
-        raise ValueError(f"solver must be a function of (problem, lam), not {solver!r}")
-    tol, problem = checks.number("tol", tol), case.problem
-    arguments = (
-        problem.gram,
-        problem.cross,
-        problem.penalty,
-        problem.precision,
-        problem.weights,
-        problem.sequence,
-    )
+        raise ValueError(f"solver must be a function or a Command, not {solver!r}")
+    tol, problem, arguments = checks.number("tol", tol), case.problem, _arguments(solver, case)
     try:
-        result: Any = solver(Problem(*deepcopy(arguments)), case.lam)
+        result: Any = solver(*arguments)
+    except CommandError as error:
+        return Outcome(case, str(error))
     except (Exception, SystemExit) as error:
-        return Outcome(case, f"raised {type(error).__name__}: {error}")
+        return Outcome(case, f"raised {type(error).__name__}: {error}", error=error)
     try:
-        coef = checks.square("coef", result.coef if hasattr(result, "coef") else result, problem.size)
+        coef = _matrix(case, result.coef if hasattr(result, "coef") else result)
     except ValueError as error:
         return Outcome(case, f"returned a bad {type(result).__name__}: {error}")
 
@@ -78,6 +84,26 @@ def judge(solver: Solver, case: Case, tol: float) -> Outcome:
         fault = _fault(case, coef, case.lam, case.answer.coef, tol)
         hint, factor = _diagnose(case, coef, tol) if fault else ("", None)
         return Outcome(case, fault, _excess(problem, case.lam, coef, case.answer.coef), hint, factor)
+
+
+def _arguments(solver: Solver, case: Case) -> tuple[Any, ...]:
+    """Copies, so that nothing the solver does can change the question."""
+    if isinstance(solver, Command):
+        return (case,)
+    if case.X is None:
+        return deepcopy(case.problem), case.lam
+    sequence = case.problem.sequence
+    return deepcopy((case.X, case.y, case.lam) + (() if sequence is None else (sequence,)))
+
+
+def _matrix(case: Case, answer: Any) -> Array:
+    """A regression's answer may be a vector, a row or a column."""
+    if case.X is None:
+        return checks.array("coef", answer, case.problem.shape)
+    if checks.ndim(answer) == 2:
+        answer = checks.array("b", answer, (None, None), finite=False)
+        answer = answer.ravel() if 1 in answer.shape else answer
+    return checks.array("b", answer, (case.problem.size,))[None]
 
 
 def _excess(problem: Problem, lam: float, coef: Array, right: Array) -> float:
@@ -100,8 +126,9 @@ def _fault(case: Case, coef: Array, lam: float, right: Array, tol: float) -> str
     errors, limit = np.abs(coef - right) / scale, 10 * math.sqrt(tol)
     if case.sharp and errors.max() > limit:
         i, j = np.unravel_index(errors.argmax(), errors.shape)
+        place = f"{i}, {j}" if case.X is None else j
         return (
-            f"entry [{i}, {j}] is {coef[i, j]:.6g}, not {right[i, j]:.6g}: "
+            f"entry [{place}] is {coef[i, j]:.6g}, not {right[i, j]:.6g}: "
             f"off by {errors.max():.1e} of the solution's size (limit {limit:.1e})"
         )
     return ""
@@ -110,7 +137,7 @@ def _fault(case: Case, coef: Array, lam: float, right: Array, tol: float) -> str
 def _diagnose(case: Case, coef: Array, tol: float) -> tuple[str, float | None]:
     """Name a slip only if undoing it gives an answer that passes."""
     for slip, undone in {"transposed": coef.T, "negated": -coef, "transposed and negated": -coef.T}.items():
-        if not _fault(case, undone, case.lam, case.answer.coef, tol):
+        if undone.shape == coef.shape and not _fault(case, undone, case.lam, case.answer.coef, tol):
             return f"It is the right answer {slip}.", None
 
     # At a minimiser for c * lam, F is flat along the ray through it: <gradient, coef> + c lam P(coef) = 0.
@@ -118,6 +145,8 @@ def _diagnose(case: Case, coef: Array, tol: float) -> tuple[str, float | None]:
     factor = float(-np.sum(problem.loss.gradient(coef) * coef) / (case.lam * problem.norm.value(coef)))
     if 0 < (lam := factor * case.lam) < 0.999 * problem.lam_max:
         with suppress(NotCertifiedError):
-            if not _fault(case, coef, lam, reference.solve(problem, lam).coef, tol):
-                return f"It is the right answer for lam times {factor:.5g}.", factor
+            if not _fault(case, coef, lam, case.answer_at(lam).coef, tol):
+                summed = case.X is not None and math.isclose(factor * len(case.X), 1, rel_tol=1e-3)
+                why = " That is 1 / n: the squares must be averaged, not summed." if summed else ""
+                return f"It is the right answer for lam times {factor:.5g}.{why}", factor
     return "", None

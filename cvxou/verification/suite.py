@@ -1,189 +1,60 @@
 """The named problems, each built around one way in which solvers go wrong."""
 
 import zlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from cvxou import checks, reference
-from cvxou.checks import Array
-from cvxou.convex.certificate import Solution
-from cvxou.convex.problem import PENALTIES, Problem
-from cvxou.simulation import CompoundPoisson, random_drift, simulate
+from cvxou import checks
+from cvxou.convex.problem import PENALTIES
+from cvxou.verification import matrix_cases, regression_cases
+from cvxou.verification.case import Case
 
-EXTRAS = ("weights", "precision", "sequence")
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """One problem and lam. `sharp` says that the minimiser is unique and well determined, entry by entry."""
-
-    name: str
-    problem: Problem
-    lam: float
-    sharp: bool
-    seed: int
-
-    def __str__(self) -> str:
-        return self.name
-
-    @cached_property
-    def answer(self) -> Solution:
-        """The reference's solution."""
-        return reference.solve(self.problem, self.lam)
+FORMS = ("matrix", "regression")
+EXTRAS = ("weights", "precision", "sequence", "rectangular")
 
 
 def cases(
-    penalty: str, *, extras: Iterable[str] = (), only: Iterable[str] | None = None, seed: int = 0
+    penalty: str,
+    *,
+    form: str = "matrix",
+    extras: Iterable[str] = (),
+    only: Iterable[str] | None = None,
+    seed: int = 0,
 ) -> list[Case]:
-    """The suite for "lasso" or "slope".
+    """The suite's cases. Each depends on its name and the seed alone, so it is the same in any company.
 
-    `extras` adds cases with "weights", a "precision" or, for Slope, a custom "sequence". `only` picks cases
-    by name instead. A case depends on its name and the seed alone, so it is the same in any company.
+    Args:
+        penalty: "lasso" or "slope".
+        form: "matrix" for a `Problem`, or "regression" for a design X and a response y.
+        extras: For the matrix form, adds cases with "weights", a "precision", a custom Slope "sequence", or a
+            "rectangular" solution.
+        only: Names of cases to give instead of the suite.
+        seed: Another seed draws other problems of the same kinds.
+
+    Returns:
+        A list of `Case`, each with a `name`, a `problem`, a `lam` and the certified `answer`.
+
+    Example:
+        >>> [case.X.shape for case in cases("lasso", form="regression", only=["wide"])]
+        [(15, 40)]
     """
     checks.choice("penalty", penalty, PENALTIES)
-    seed = checks.count("seed", seed, 0)
+    seed, regression = checks.count("seed", seed, 0), checks.choice("form", form, FORMS) == "regression"
     wanted = {checks.choice("extras", extra, EXTRAS) for extra in _names(extras)}
-    known = {name: it for name, it in _RECIPES.items() if penalty == "slope" or "sequence" not in it.needs}
+    if regression and wanted - {"sequence"}:
+        raise ValueError(
+            "extras belong to the matrix form: a regression solver gets only X, y, lam and sequence"
+        )
+    recipes: dict[str, matrix_cases.MatrixRecipe | regression_cases.RegressionRecipe] = {
+        **(regression_cases.RECIPES if regression else matrix_cases.RECIPES)
+    }
+    known = {name: it for name, it in recipes.items() if penalty == "slope" or "sequence" not in it.extras}
     names = [checks.choice("only", name, tuple(known)) for name in _names(only or ())]
-    names = names or [name for name, recipe in known.items() if wanted.issuperset(recipe.needs)]
-    return [known[name].build(name, penalty, seed) for name in names]
+    names = names or [name for name, recipe in known.items() if regression or wanted >= recipe.extras]
+    generators = {name: np.random.default_rng([seed, zlib.crc32(name.encode())]) for name in names}
+    return [known[name].build(rng, name, penalty, seed) for name, rng in generators.items()]
 
 
 def _names(names: Iterable[str]) -> Iterable[str]:
     return [names] if isinstance(names, str) else names
-
-
-Random = np.random.Generator
-Matrices = tuple[Array, Array]
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    matrices: Callable[[Random], Matrices]
-    share: float
-    """lam / lam_max."""
-    sharp: bool = True
-    needs: dict[str, Callable[[Random, int], Any]] = field(default_factory=dict)
-    """Further arguments of the Problem, each drawn for the given d."""
-
-    def build(self, name: str, penalty: str, seed: int) -> Case:
-        rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-        gram, cross = self.matrices(rng)
-        extras = {argument: draw(rng, len(gram)) for argument, draw in self.needs.items()}
-        problem = Problem(gram, cross, penalty, **extras)
-        return Case(name, problem, self.share * problem.lam_max, self.sharp, seed)
-
-
-def _path(
-    rng: Random, d: int = 5, steps: int = 2000, jumps: CompoundPoisson | None = None, units: Any = 1.0
-) -> Matrices:
-    """From a path with an asymmetric drift and a full sigma, whose columns are multiplied by `units`."""
-    sigma = np.eye(d) + 0.5 * rng.uniform(-1, 1, (d, d)) / np.sqrt(d)
-    drift = random_drift(d, 0.4, seed=rng)
-    path, continuous = simulate(drift, steps, 0.05, sigma=sigma, jumps=jumps, seed=rng)
-    problem = reference.from_path(path * units, 0.05, continuous=continuous * units)
-    return problem.gram, problem.cross
-
-
-def _spectrum(rng: Random, condition: float, d: int = 5) -> Matrices:
-    """A gram with this condition number, and the noisy cross of a sparse matrix."""
-    root = np.linalg.qr(rng.standard_normal((d, d)))[0] * np.geomspace(1, condition**-0.5, d)
-    noise = 0.1 * rng.standard_normal((d, d))
-    return root @ root.T, (noise - random_drift(d, 0.4, seed=rng) @ root) @ root.T
-
-
-def _ties(rng: Random) -> Matrices:
-    return np.eye(4), rng.choice([-3.0, -1.0, 0.0, 1.0, 3.0], (4, 4))
-
-
-def _clusters(rng: Random) -> Matrices:
-    """Entries so close in size that Slope fuses them."""
-    return np.eye(4) + 0.1, rng.choice([-1, 1], (4, 4)) * rng.uniform(1, 1.2, (4, 4))
-
-
-def _entry_point(_: Random) -> Matrices:
-    """At half of lam_max, the Lasso's -4 is about to enter. For Slope it is the entry after that."""
-    return np.eye(2), np.array([[8.0, -4.0], [4 * np.sqrt(np.log(8 / 3) / np.log(8)), 1.0]])
-
-
-def _slow_clock(rng: Random) -> Matrices:
-    """A change of time unit that leaves the drift's entries near 1e-7."""
-    gram, cross = _path(rng)
-    return gram, 1e-7 * cross
-
-
-def _columns(rng: Random, mixing: list[list[int]]) -> Matrices:
-    """Series that are these combinations of three others."""
-    (gram, cross), mix = _path(rng, 3), np.array(mixing)
-    return mix @ gram @ mix.T, mix @ cross @ mix.T
-
-
-def _spread_weights(rng: Random, d: int) -> Array:
-    return 10 ** rng.uniform(-1, 1, (d, d))
-
-
-def _free_diagonal(_: Random, d: int) -> Array:
-    return 1 - np.eye(d)
-
-
-def _forbidden(rng: Random, d: int) -> Array:
-    return np.where(rng.permutation(d * d).reshape(d, d) < 0.3 * d * d, np.inf, 1.0)
-
-
-def _adaptive_weights(rng: Random, d: int) -> Array:
-    weights = _spread_weights(rng, d) ** 2 * _forbidden(rng, d)
-    np.fill_diagonal(weights, 0)
-    return weights
-
-
-def _precision(rng: Random, d: int) -> Array:
-    root = rng.standard_normal((d, d))
-    return root @ root.T / d + 0.5 * np.eye(d)
-
-
-def _diagonal_precision(rng: Random, d: int) -> Array:
-    return np.diag(rng.uniform(0.3, 3, d))
-
-
-_COPIES = [[1, 0, 0], [0, 1, 0], [1, 0, 0], [0, 0, 1], [0, -3, 0]]
-_BLANK = [[1, 0, 0], [0, 0, 0], [0, 1, 0], [0, 0, 1]]
-
-_RECIPES = {
-    "path": _Recipe(_path, 0.15),
-    "sparse": _Recipe(lambda rng: _path(rng, 10), 0.4),
-    "dense": _Recipe(_path, 0.003),
-    "jumps": _Recipe(lambda rng: _path(rng, jumps=CompoundPoisson(2, 2)), 0.1),
-    "common-jumps": _Recipe(lambda rng: _path(rng, jumps=CompoundPoisson(0.2, 5, common=True)), 0.1),
-    "one-series": _Recipe(lambda rng: _path(rng, 1), 0.3),
-    "ties": _Recipe(_ties, 0.25),
-    "clusters": _Recipe(_clusters, 0.5),
-    "entry-point": _Recipe(_entry_point, 0.5),
-    "above-lam-max": _Recipe(_path, 1.001),
-    "at-lam-max": _Recipe(_path, 1.0),
-    "below-lam-max": _Recipe(_path, 0.99),
-    "tiny-units": _Recipe(lambda rng: _path(rng, units=1e-6), 0.15),
-    "huge-units": _Recipe(lambda rng: _path(rng, units=1e6), 0.15),
-    "tiny-entries": _Recipe(_slow_clock, 0.15),
-    "mixed-units": _Recipe(lambda rng: _path(rng, units=np.geomspace(0.1, 10, 5)), 1e-3, sharp=False),
-    "condition-1e4": _Recipe(lambda rng: _spectrum(rng, 1e4), 1e-3, sharp=False),
-    "condition-1e8": _Recipe(lambda rng: _spectrum(rng, 1e8), 1e-4, sharp=False),
-    "few-steps": _Recipe(lambda rng: _path(rng, 6, steps=4), 0.05, sharp=False),
-    "copied-columns": _Recipe(lambda rng: _columns(rng, _COPIES), 0.05, sharp=False),
-    "zero-column": _Recipe(lambda rng: _columns(rng, _BLANK), 0.1, sharp=False),
-    "weights": _Recipe(_path, 0.03, needs={"weights": _spread_weights}),
-    "free-diagonal": _Recipe(_path, 0.3, needs={"weights": _free_diagonal}),
-    "forbidden": _Recipe(_path, 0.05, needs={"weights": _forbidden}),
-    "free-and-singular": _Recipe(lambda rng: _columns(rng, _COPIES), 0.2, False, {"weights": _free_diagonal}),
-    "diagonal-precision": _Recipe(_path, 0.1, needs={"precision": _diagonal_precision}),
-    "full-precision": _Recipe(_path, 0.1, needs={"precision": _precision}),
-    "weights-and-precision": _Recipe(
-        _path, 0.01, needs={"weights": _adaptive_weights, "precision": _precision}
-    ),
-    "constant-sequence": _Recipe(_ties, 0.25, needs={"sequence": lambda _, d: np.full(d * d, 2.0)}),
-    "linear-sequence": _Recipe(_path, 0.15, needs={"sequence": lambda _, d: np.arange(d * d, 0.0, -1)}),
-    "sequence-with-zeros": _Recipe(_path, 0.3, needs={"sequence": lambda _, d: 1.0 * (np.arange(d * d) < d)}),
-}

@@ -4,7 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cvxou import Problem, certify, solve
+from cvxou.convex.certificate import assess
 from cvxou.convex.penalties import Norm, slope_sequence
+from cvxou.linalg import sparse_places
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -78,3 +80,17 @@ def test_gap_has_no_units(gram_power, cross_power):
     a, b = 10.0**gram_power, 10.0**cross_power
     scaled = certify(Problem(a * gram, b * cross, "slope"), b, coef * b / a)
     assert scaled.gap == pytest.approx(certify(Problem(gram, cross, "slope"), 1, coef).gap)
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "slope"])
+def test_the_shortcuts_for_large_sparse_matrices_change_nothing(penalty):
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.normal(size=(400, 230)), rng.normal(size=(400, 90)), rng.choice([1, 2, np.inf], (90, 230))
+    problem = Problem.regression(x, y, penalty, weights=np.where(np.eye(90, 230), 0, weights))
+    lam = 0.9 * problem.lam_max
+    coef = 0.9 * solve(problem, lam).coef
+    assert sparse_places(coef) is not None
+    gradient = coef @ problem.gram + problem.cross
+    plain = assess(problem, np.array([lam, lam]), np.stack([coef, coef]), np.stack([gradient, gradient]))[0]
+    found = certify(problem, lam, coef)
+    assert (found.objective, found.gap) == pytest.approx((plain.objective, plain.gap), rel=1e-9)

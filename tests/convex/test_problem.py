@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from cvxou import Problem
+from cvxou import Problem, solve
 
 EYE, ONES = np.eye(2), np.ones((2, 2))
 CROSS = np.array([[9.0, -7.0], [5.0, 3.0]])
@@ -81,3 +81,70 @@ def test_problem_keeps_its_own_copy_and_pickles():
 def test_bad_input_names_the_argument(change, message):
     with pytest.raises(ValueError, match=message):
         Problem(**{"gram": EYE, "cross": CROSS} | change)
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (4, 9)])
+def test_a_regression_is_its_stated_objective_less_a_constant(shape):
+    rng, (n, p) = np.random.default_rng(0), shape
+    X, y, b, weights = rng.normal(size=shape), rng.normal(size=n), rng.normal(size=p), rng.uniform(0, 2, p)
+    problem = Problem.regression(X, y, ridge=0.3, weights=weights)
+    expected = np.sum((y - X @ b) ** 2) / (2 * n) + 0.3 * b @ b / 2 + 0.1 * np.abs(weights * b).sum()
+    assert problem.shape == (1, p) and problem.objective(b, 0.1) + y @ y / (2 * n) == pytest.approx(expected)
+    both = Problem.regression(X, np.c_[y, -y], ridge=0.3, weights=weights)
+    assert both.objective([b, -b], 0.1) == pytest.approx(2 * problem.objective(b, 0.1))
+
+
+def test_an_elastic_net_matches_scikit_learn():
+    from sklearn.linear_model import ElasticNet
+
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20, 50)), rng.normal(size=20)
+    theirs = ElasticNet(alpha=0.2, l1_ratio=0.25, fit_intercept=False, tol=1e-13).fit(X, y).coef_
+    assert solve(Problem.regression(X, y, ridge=0.15), 0.05).coef[0] == pytest.approx(theirs, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": [1, 2]}, "X must have shape"),
+        ({"X": np.zeros((0, 2)), "y": []}, "X needs a row"),
+        ({"X": np.broadcast_to(0.0, (2, 10**6))}, "X has 1,000,000 columns"),
+        ({"X": 1e200 * EYE}, "too large or too small"),
+        ({"X": 1e-200 * EYE}, "too large or too small"),
+        ({"X": np.ma.masked_equal(EYE, 0)}, r"X\[0, 1\] is masked"),
+        ({"X": list(np.ma.masked_equal(EYE, 0))}, r"X\[0, 1\] is masked"),
+        ({"y": [1, 2, 3]}, "y must have shape"),
+        ({"y": [1, [2, 3]]}, "y must be an array"),
+        ({"ridge": -1}, "ridge must be"),
+        ({"ridge": np.ma.masked}, "ridge must be"),
+        ({"weights": [1]}, "weights must have shape"),
+    ],
+)
+def test_a_bad_regression_names_the_argument(change, message):
+    with pytest.raises(ValueError, match=message):
+        Problem.regression(**{"X": EYE, "y": [1, 2]} | change)
+
+
+def test_a_gram_of_low_rank_needs_no_full_eigendecomposition(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20, 300)) * np.geomspace(1e-3, 1e3, 300), rng.normal(size=20)
+    dent = np.zeros((300, 300))
+    dent[0, 1] = dent[1, 0] = 1e-9
+    with pytest.raises(ValueError, match="positive semidefinite"):
+        Problem(X.T @ X + dent, [y @ X])
+    monkeypatch.setattr(np.linalg, "eigh", None)
+    assert Problem.regression(X, y).depth == pytest.approx(y @ y / 40)
+    assert Problem(X.T @ X, [y @ X]).depth == pytest.approx(y @ y / 2)
+    with pytest.raises(ValueError, match="outside the range"):
+        Problem(X.T @ X, [y @ X + 1e-3])
+
+
+@pytest.mark.parametrize("coupled", [False, True])
+@pytest.mark.parametrize("density", [0.1, 0.5, 0.9])
+def test_a_newton_step_zeroes_the_gradient_on_its_mask(coupled, density):
+    rng = np.random.default_rng(0)
+    precision = np.eye(5) + 0.5 if coupled else np.diag(rng.uniform(1, 3, 5))
+    loss = Problem(np.cov(rng.normal(size=(30, 90))), rng.normal(size=(5, 30)), precision=precision).loss
+    mask = rng.random((5, 30)) < density
+    step = loss.newton_on(mask)(loss.cross)
+    assert not step[~mask].any() and np.abs(loss.gradient(step)[mask]).max() < 1e-12

@@ -123,3 +123,13 @@ def test_the_plain_model_takes_constraints():
     np.testing.assert_allclose(coef.value, [[8, 2], [2, 0]], atol=1e-5)
     cp.Problem(objective, [coef + coef.T >> np.eye(2)]).solve(cp.CLARABEL)
     assert np.linalg.eigvals(coef.value).real.min() > 0.49
+
+
+@pytest.mark.parametrize(("penalty", "p"), [("lasso", 2000), ("slope", 1000)])
+def test_a_wide_regression(penalty, p):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, p))
+    problem = Problem.regression(X, X[:, :5].sum(axis=1) + rng.normal(size=100), penalty)
+    slow, fast = (solve(problem, 0.3 * problem.lam_max) for solve in (reference.solve, cvxou.solve))
+    np.testing.assert_allclose(slow.coef, fast.coef, atol=1e-6)
+    assert slow.gap < 1e-12 and np.array_equal(slow.coef == 0, fast.coef == 0)

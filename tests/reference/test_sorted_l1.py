@@ -1,4 +1,6 @@
+import copy
 import itertools
+import pickle
 
 import cvxpy as cp
 import numpy as np
@@ -55,3 +57,22 @@ def test_its_value_is_exact_without_a_solve():
 def test_a_bad_sequence_is_refused(sequence):
     with pytest.raises(ValueError, match="^sequence"):
         sorted_l1(cp.Variable(3), sequence)
+
+
+def test_it_is_a_full_cvxpy_atom():
+    x, sequence = cp.Variable((2, 2), value=[[1.0, -4.0], [2.0, 0.5]]), [4, 3, 2, 1]
+    ours, theirs = sorted_l1(x, sequence), cp.dotsort(cp.abs(x), sequence)
+    assert ours.is_nonneg() and ours.is_pwl()
+    assert cp.square(ours).value == pytest.approx(24.5**2)
+    np.testing.assert_array_equal(ours.grad[x].toarray(), theirs.grad[x].toarray())
+    for twin in (ours.copy(), ours.tree_copy(), copy.copy(ours), copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
+        assert twin.value == 24.5
+    least = [cp.Problem(cp.Minimize(cp.square(norm) - 99 * x[0, 1])).solve(cp.CLARABEL) for norm in (ours, theirs)]
+    assert least == pytest.approx([-(99**2) / 64] * 2)
+    assert cp.Problem(cp.Maximize(x[0, 0]), [ours <= 8]).solve(cp.SCIPY) == pytest.approx(2)
+
+
+def test_it_compiles_to_the_network():
+    x = cp.Variable(256)
+    data = cp.Problem(cp.Minimize(sorted_l1(x)), [cp.sum(x) == 1]).get_problem_data(cp.CLARABEL)[0]
+    assert data["A"].shape[0] < 256**2 / 4

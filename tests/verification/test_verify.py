@@ -1,3 +1,4 @@
+import traceback
 from types import SimpleNamespace
 
 import numpy as np
@@ -203,14 +204,61 @@ def test_extras_are_opt_in(extra):
         "weights": any(problem.weights is not None for problem in problems),
         "precision": any(problem.precision is not None for problem in problems),
         "sequence": any((p.sequence != changed(p, sequence=None).sequence).any() for p in problems),
+        "rectangular": any(len(set(problem.shape)) == 2 for problem in problems),
     }
     assert used == {name: name == extra for name in EXTRAS}
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("solver", 3), ("penalty", "ridge"), ("extras", ["all"]), ("only", ["nope"]), ("tol", 0), ("seed", -1)],
+    [("solver", 3), ("penalty", "ridge"), ("extras", ["all"]), ("only", ["nope"]), ("tol", 0), ("seed", -1), ("form", "x")],
 )
 def test_bad_input_is_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} "):
         verify(**{"solver": solve, "only": ["ties"], name: value})
+
+
+def regress(X, y, lam, sequence=None):
+    problem = Problem.regression(X, y, "lasso" if sequence is None else "slope", sequence=sequence)
+    return solve(problem, lam).coef[0]
+
+
+@pytest.mark.parametrize("penalty", SUITES)
+def test_our_solver_passes_the_regressions(penalty):
+    report = verify(regress, penalty, form="regression", seed=1)
+    assert report.passed and sum(outcome.case.problem.size >= 1000 for outcome in report.outcomes) == 2
+
+
+@pytest.mark.parametrize(
+    ("penalty", "name", "solver", "words"),
+    [
+        ("lasso", "tall", lambda X, y, lam: regress(X, y, lam / len(X)), "That is 1 / n"),
+        ("lasso", "large-wide", lambda X, y, lam: regress(X, y, 1.1 * lam), "lam times 1.1"),
+        ("lasso", "uncentred", lambda X, y, lam: regress(X - X.mean(0), y, lam), "too high"),
+        ("lasso", "mixed-units", lambda X, y, lam: regress(X / X.std(0), y, lam) / X.std(0), "too high"),
+        ("lasso", "tall", lambda X, y, lam: np.r_[0, regress(X, y, lam)], r"shape \(10\)"),
+        ("slope", "bh-sequence", lambda X, y, lam, sequence: regress(X, y, lam * sequence[0]), "too high"),
+    ],
+)
+def test_a_wrong_regression_is_caught(penalty, name, solver, words):
+    with pytest.raises(AssertionError, match=words):
+        assert_solves(solver, *cases(penalty, form="regression", only=name))
+
+
+def test_a_regression_solver_may_overwrite_its_data_and_return_a_column():
+    def solver(X, y, lam):
+        b = regress(X, y, lam)
+        X[:], y[:] = 0, 0
+        return b[:, None]
+
+    (outcome,) = verify(solver, form="regression", only="tall").outcomes
+    assert outcome.passed and outcome.case.X.any() and outcome.case.y.any()
+
+
+def test_the_solvers_traceback_is_kept():
+    def breaks(problem, lam):
+        return 1 / 0
+
+    with pytest.raises(AssertionError) as caught:
+        assert_solves(breaks, SUITES["lasso"][0])
+    assert "in breaks" in "".join(traceback.format_exception(caught.value))
