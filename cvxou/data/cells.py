@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "ND", ".")
+from cvxou.data.names import advice
+
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "ND", ".", "..", "?")
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 NUMERAL = re.compile(r"[^\w#]{0,2}\d[\d.,' \xa0]*(?:[eE][+-]?\d+)?[^\w]{0,2}|[+-]?inf(?:inity)?", re.I)
 """Meant as a number, though it may have a comma, a currency sign or a percent sign."""
-MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t?ember|ober)?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH = f"(?:{'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
 DATE = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.]).*|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d+:\d\d.*|\d{8}[T ]\d.*"
     rf"|\d{{4}}\W?[QMW]\d\d?|Q\d\W?\d{{4}}|(?:\w+,? )?(?:\d+\W?)?{MONTH}\W*\d[\d\W]*[A-Z]{{0,4}}|\d{{4}}\W{MONTH}",
     re.I,
 )
 IDENTIFIER = re.compile(
-    r"(?!unique|series|item|variable)(.*[\W_])?id|(path|group|subject|subj|participant|person|patient"
+    r"(?!unique|series|item|variable)(.*[\W_])?id|(path|group|subject|subj|pp?id|participant|person|patient"
     r"|animal|trial|run|session|replicate|experiment)[\W_]?(id|no|nr|num|number)?",
     re.I,
 )
@@ -62,8 +65,12 @@ def numbers(column: pd.Series, source: str, missing: Iterable[str] = ()) -> pd.S
     if column.dtype.kind in "fiub":
         return column
     text = text_of(column, missing).str.replace("\N{MINUS SIGN}", "-")
-    hint = " (name any word for a missing value with missing= or --missing)"
-    refuse(~text.str.fullmatch(NUMBER).fillna(True), column, source, f"is not a finite number{hint}")
+    if (bad := ~text.str.fullmatch(NUMBER).fillna(True)).any():
+        word = text[bad].iloc[0]
+        hint = f"; if it means no value, pass {advice('missing', [word])}" * (
+            kind_of(word) == "text" and len(word) < 20
+        )
+        refuse(bad, column, source, f"is not a finite number{hint}")
     return text.astype("float64[pyarrow]")
 
 

@@ -18,18 +18,18 @@ MAYBE_TIME = re.compile(
 )
 FIELDS = {
     "year": ("year", "yr|yy|yyyy", 9999),
-    "quarter": ("quarter", "qtr|q", 4),
-    "month": ("month", "mo|mon|mnth|mm|m", 12),
-    "week": ("week|weekofyear", "wk|w", 1e6),
-    "day": ("day", "dy|dd|d", 1e6),
+    "quarter": ("quarter", "qtr", 4),
+    "month": ("month", "mo|mon|mnth|mm", 12),
+    "week": ("week|weekofyear", "wk", 1e6),
+    "day": ("day", "dy|dd", 1e6),
     "day of year": ("doy|dayofyear", "julian|jday", 366),
     "weekday": ("weekday|dayofweek", "dow", 7),
-    "hour": ("hour|hourending|hhmm", "hr|hh|h|he", 2400),
+    "hour": ("hour|hourending|hhmm", "hr|hh|he", 2400),
     "minute": ("minute", "min|mn|mm", 60),
     "second": ("second", "sec|ss", 60),
     "prompt": ("beep|prompt|ping|occasion|wave|visit", "period|signal", 1e6),
 }
-"""A field's names, the short names that count only beside a date or another field, and its largest value."""
+"""A field's names, the short names that count only after a date or another field, and its largest value."""
 
 
 def find_roles(head: pd.DataFrame, keys: list[str], index: Sequence[str], wanted: set[str]) -> dict[str, str]:
@@ -41,9 +41,8 @@ def find_roles(head: pd.DataFrame, keys: list[str], index: Sequence[str], wanted
     # Most columns are plainly series: fractions, with steps that differ. Only the others need a closer look.
     real = head.iloc[:24].select_dtypes("floating")
     top = np.clip(real.to_numpy(float, na_value=np.nan), -1e300, 1e300)
-    plain = set(
-        real.columns[(top % 1 > 0).any(axis=0) & ~counts_rows(np.diff(top, axis=0), 0.03, 0.5)].tolist()
-    )
+    gaps = np.diff(top, axis=0)[np.diff(paths[:24]) == 0]
+    plain = set(real.columns[(gaps % 1 > 0).any(axis=0) & ~counts_rows(gaps, 0.03, 0.5)].tolist())
     roles: dict[str, str] = {}
     for name in head.columns.tolist():
         named = name in index or MAYBE_TIME.fullmatch(name.lower()) or IDENTIFIER.fullmatch(name)
@@ -75,15 +74,13 @@ def _role(column: pd.Series, paths: np.ndarray, is_index: bool, before: list[str
     # A short name may be that of a count, which does not fall only by starting again, as a field does.
     ticks_over = (-gaps[gaps < 0] >= max(0.75 * np.ptp(values), 2)).all()
     for field, (names, short, largest) in FIELDS.items() if whole and values.min() >= 0 else ():
-        near = (
-            field not in before
-            and ticks_over
-            and (before[-1] in (*FIELDS, "dates") if before else field == "year")
-        )
+        near = ticks_over and field not in before and (field == "year" or {*FIELDS, "dates"} & {*before})
         if re.fullmatch(f"{names}|{short}" if near else names, word) and values.max() <= largest:
             return field
     if IDENTIFIER.fullmatch(name) and (whole or repeats > 0.5) and not counts_rows(gaps, share=0.7):
         return "path labels" if repeats else "identifiers"
+    if len(gaps) and np.ptp(values) and not gaps.any():
+        return "the same within each path"
     if name == INDEX and whole:
         return "dates" if numeric_form(values, name) else "row numbers"
     one_way = (
@@ -119,14 +116,14 @@ def telling_apart(
     """If times repeat within a path: one column, or else the columns of words, that tell those rows apart."""
     if not timing or distinct(frame, group + timing) > 0.9 * len(frame):
         return []
-    few = [key for key in words + series if 2 * frame[key].astype(str).nunique() <= len(frame)]
+    few = [key for key in words + series if 1 < frame[key].astype(str).nunique() <= len(frame) / 2]
     choices = [*([key] for key in few), [key for key in few if key in words]]
     return next((keys for keys in choices if distinct(frame, group + timing + keys) > 0.99 * len(frame)), [])
 
 
 def distinct(frame: pd.DataFrame, keys: list[str]) -> int:
     if len(keys) == 1 and frame[keys[0]].is_monotonic_increasing:  # this needs no hashing
-        return 1 + int(np.count_nonzero((cells := frame[keys[0]].array)[1:] != cells[:-1]))
+        return 1 + int(np.count_nonzero((cells := frame[keys[0]].values)[1:] != cells[:-1]))
     return len(frame) - int(frame.duplicated(keys).sum()) if keys else 1
 
 
@@ -161,6 +158,7 @@ def time_columns(head: pd.DataFrame, roles: dict[str, str], group: list[str]) ->
     if days and not finer and repeated(*days):  # a counter, if it tells the rows of a day apart
         counters = [name for name in times + having("prompt", "counters", "row numbers") if name not in days]
         finer = [name for name in counters if repeated(name) and not repeated(*days, name)][:1]
+        finer = finer or having("prompt")[:1]
     if (days or clocks) and (not times or having("dates") or len(days + finer) > 1):
         return days + finer
     fields = [name for name in having(*FIELDS) if len(having(*FIELDS)) == 1 or not repeated(name)]
@@ -169,9 +167,11 @@ def time_columns(head: pd.DataFrame, roles: dict[str, str], group: list[str]) ->
 
 
 def _is_clock(column: pd.Series) -> bool:
+    if column.dtype.kind in "mM":
+        return column.dtype.kind == "m"
     cell = str(next(filter(pd.notna, column.array), "")).strip()
     dotted = re.fullmatch(r"\d\d?\.\d\d\.\d\d", cell) and re.search("(?i)time|hour", str(column.name))
-    return column.dtype.kind == "m" or bool(dotted or re.match(r"\d+:\d\d", cell))
+    return bool(dotted or re.match(r"\d+:\d\d", cell))
 
 
 def time_parts(head: pd.DataFrame, names: list[str], roles: dict[str, str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Settle which columns are the series, the time and the path, and turn tables into rows."""
 
+import re
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvxou.data.cells import floats, kind_of, refuse
+from cvxou.data.cells import MONTHS, floats, kind_of, refuse
 from cvxou.data.clock import Clock
 from cvxou.data.columns import distinct, find_roles, path_columns, telling_apart, time_columns, time_parts
 from cvxou.data.names import INDEX, PATH, advice, find_column, listing
@@ -17,6 +18,8 @@ from cvxou.data.sources import HEAD_ROWS, Source, unmasked
 from cvxou.data.stamps import Stamps, find_stamps
 from cvxou.data.stream import Part, Reader, Stream
 
+SERIES_KEY = re.compile(r"(unique|series|item).?id|series|variable|parameter|sensor|metric", re.I)
+PERIODS = {f"q{k}": k for k in range(1, 5)} | {MONTHS[k]: k + 1 for k in range(12)}
 LONG_CELLS = 2**27
 """A long table is reshaped in memory, so it may have at most this many cells in either shape."""
 
@@ -54,7 +57,19 @@ class Layout:
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
-    return table if hasattr(table, "columns") else pd.DataFrame(table, dtype=float).add_prefix("x")
+    """A frame, in which months and quarters that have a column of their own are numbers."""
+    frame = table if hasattr(table, "columns") else pd.DataFrame(table, dtype=float).add_prefix("x")
+    for name in {"Month", "month", "MONTH", "Quarter", "quarter", "QUARTER"} & set(frame.columns.tolist()):
+        found = (
+            frame[name]
+            .astype(str)
+            .str.lower()
+            .str.replace(r"^([a-z]{3})[a-z]*$", r"\1", regex=True)
+            .map(PERIODS)
+        )
+        if found.count() > len(frame) / 2:
+            frame = frame.assign(**{name: found})
+    return frame
 
 
 def _values(frame: pd.DataFrame, source: str, missing: list[str]) -> np.ndarray:
@@ -117,10 +132,13 @@ def table_reader(source: Source, options: Options) -> tuple[Reader, Clock, Sourc
         )
         return ValueError(f"{name}: column {listing(keys)} seems to tell rows apart; {paths}, or {other}")
 
-    untimed = all(roles[key] == "row numbers" for key in timing) and not options.columns
-    if guessed and (untimed or PATH in group):
+    untimed = not timing or (roles[timing[0]] == "row numbers" and head[timing[0]].is_unique)
+    if guessed and ((untimed and not options.columns) or PATH in group):
         raise ask(guessed)
     words = [key for key in names if roles[key] in ("text", "path labels") and key not in timing]
+    for key in filter(SERIES_KEY.fullmatch, words + series) if timing and options.long is None else ():
+        if len(set(series) - {key}) == 1 and (source.streamed or 1 < frame[key].nunique() < len(frame) / 2):
+            long = [key]
     if not long and (long := telling_apart(frame, group, timing, words, series)):
         series = [key for key in series if distinct(frame, [*long, key]) > distinct(frame, long)]
         if len(series) != 1 or long[0] not in words or options.long == []:
@@ -153,7 +171,12 @@ def table_reader(source: Source, options: Options) -> tuple[Reader, Clock, Sourc
         raise ValueError(f"columns= (--columns) names {both.pop()!r}, which gives the time or the path")
     if not (series := [key for key in chosen or series if key not in inputs]):
         raise ValueError(f"{name} has no columns of numbers to fit")
-    if not (chosen or timing) and [kind_of(key) for key in series[-3:]] == ["date"] * 3:
+    if (
+        not (chosen or timing)
+        and sum(kind_of(key) == "date" or "1900" < key < "2100" and len(key) == 4 for key in series)
+        > 0.9 * len(series)
+        > 9
+    ):
         raise ValueError(f"{name} has dates for column names; time must run down the rows, so transpose it")
     used = {INDEX, *timing, *group, *series, *inputs}
     left_out = [f"{key} ({roles[key]})" for key in names if key not in used and not chosen]
@@ -169,7 +192,7 @@ def _restarts(frame: pd.DataFrame, timing: list[str]) -> np.ndarray | None:
     if len(timing) != 1 or frame[timing[0]].dtype.kind not in "fiu":
         return None
     times = floats(frame[timing[0]], "data")
-    starts = np.r_[True, np.diff(times) < 0]
+    starts = np.r_[True, np.diff(times) <= 0]
     return starts.cumsum() - 1 if 1 < starts.sum() <= len(times) / 2 and np.ptp(times[starts]) == 0 else None
 
 

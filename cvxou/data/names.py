@@ -43,7 +43,7 @@ def find_column(wanted: Any, names: Sequence[str], option: str) -> str:
 def advice(option: str, names: Sequence[str]) -> str:
     """An option as it is written in Python and in the command."""
     cells = ",".join(f'"{name}"' if "," in name else name for name in names)
-    return f"{option}={names[0] if len(names) == 1 else list(names)!r} (--{option} {shlex.quote(cells)})"
+    return f"{option}={names[0] if len(names) == 1 else list(names)!r} (--{option}{'=' if cells[:1] == '-' else ' '}{shlex.quote(cells)})"
 
 
 def listing(names: Sequence[str], most: int = 30) -> str:

@@ -89,11 +89,9 @@ class Stamps:
                 pd.DatetimeIndex(cells) if cells.dtype.kind == "M" else pd.PeriodIndex(cells).to_timestamp()
             )
             return (stamps.tz_convert(None) if self.zone else stamps.tz_localize(None)).to_numpy()
-        if self.form == "ISO8601":
+        for unit in ("us", "ns") if self.form == "ISO8601" else ():
             with suppress(pa.ArrowException):  # the usual spelling, which Arrow reads ten times as fast
-                return (
-                    pa.array(cells).cast(pa.timestamp("us", self.zone or None)).to_numpy(zero_copy_only=False)
-                )
+                return np.asarray(pa.array(cells).cast(pa.timestamp(unit, self.zone or None)))
         found = _split(cells, STAMP)
         codes, text = pd.factorize(found["date"], use_na_sentinel=False)
         dates = _in_form(_respell(pd.Series(text)), self.form).to_numpy()[codes]

@@ -31,7 +31,11 @@ def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Pa
         place = f"path {path}, " * (len(panel.path_names) > 1) + f"row {row - panel.path_starts[path]}"
         name = stream.reader.names[column].removeprefix("x" * options.plain)
         raise ValueError(f"{source.name}, {place}, column {name}: the value is infinite")
-    while options.missing is None and len(stream.reader.codes) < 4 and (codes := _codes(panel)):
+    while (
+        not (options.codes or options.missing == [])
+        and len(stream.reader.codes) < 4
+        and (codes := _codes(panel))
+    ):
         stream = replace(stream, reader=replace(stream.reader, codes=stream.reader.codes + codes))
         panel = reopen(stream)
         found = " and ".join(f"{np.nanmax(code):g}" for code in codes)
@@ -106,7 +110,7 @@ def _infinite_rows(column: int, chunk: Chunk) -> list[int]:
 
 
 def _codes(panel: Panel) -> tuple[Array, ...]:
-    """Values that are repeated, and lie far outside the rest of a column. All but 0 hold for every column."""
+    """Values that are repeated, and lie far outside the rest of a column. Each has NaN where it is no code."""
     ends, values = panel.census.ends, panel.census.ends * [[-1], [1]]
     # A row of nines is the usual code, and need not be as far out.
     nines = np.zeros(ends.shape, bool)
@@ -122,9 +126,13 @@ def _codes(panel: Panel) -> tuple[Array, ...]:
     far &= (values != 0) | (
         4 * found.count < panel.census.count
     )  # nor is a series that is often switched off
-    repeated = [code for code in np.unique(values[far]) if found.count[values == code].sum() > 1]
-    zeros = (far & (values == 0) & (found.count > 1)).any(axis=0)
-    return tuple(np.where(zeros | (code != 0), code, np.nan) for code in repeated if code or zeros.any())
+    codes = []
+    for code in np.unique(values[far]):
+        # A code holds in every column, but among counts that lie on both sides of it. 0 holds only where far.
+        inside = (values[0] < code) & (code < values[1]) & (found.fractions == 0)
+        columns = ~inside if code else (far & (values == 0)).any(axis=0)
+        codes += [np.where(columns, code, np.nan)] * bool(found.count[(values == code) & columns].sum() > 1)
+    return tuple(codes)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from cvxou.runtime import ordered_map
 BLOCK = 2**22
 """Text is parsed this many characters at a time."""
 LONGEST_LINE = 2**22
-SHEET_CELLS, SHEET_BYTES = 20_000_000, 2**30
+SHEET_CELLS, SHEET_GAP, SHEET_BYTES = 20_000_000, 10_000, 2**30
 OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n])"(?:[^"]|"")*+\Z')
 Blocks = Iterator[tuple[pd.DataFrame, int]]
 """A table a block at a time, with the length of each block's text."""
@@ -201,12 +201,16 @@ def _cells(sheet: Any, options: Options) -> dict[int, list[Any]]:
     from openpyxl.cell.cell import ERROR_CODES
 
     sheet.reset_dimensions()  # the stored size is often wrong
-    rows, width = {}, 0
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+    rows, width, last = {}, 0, 0
+    for line, values in enumerate(islice(sheet.iter_rows(values_only=True), 2**20), 1):
         if values.count(None) < len(values) and not options.skips(line, line):
             rows[line] = ["" if cell is None or cell in ERROR_CODES else cell for cell in values]
             width = max(width, *(j for j, cell in enumerate(values, 1) if cell is not None))
-        if line > 2**20 or (line in rows and line * width > SHEET_CELLS):
-            raise ValueError(f"row {line:,} is past the limit of {SHEET_CELLS:,} cells; clear any stray ones")
+            if line * width > SHEET_CELLS or line - last > SHEET_GAP:
+                limit = f"{SHEET_CELLS:,} cells or {SHEET_GAP:,} empty rows"
+                raise ValueError(
+                    f"row {line} is past the limit of {limit}; see skip='{line}-' (--skip-row {line}-)"
+                )
+        last = line if line in rows or options.skips(line, line) else last
     kept = (line for line in range(1, max(rows, default=0) + 1) if not options.skips(line, line))
     return {line: (rows.get(line, []) + [""] * width)[:width] for line in kept}

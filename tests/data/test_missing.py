@@ -130,6 +130,12 @@ def test_a_repeated_value_far_from_the_rest_is_a_code_in_every_column(frame, cod
     assert_array_equal(read(coded.to_numpy(), missing=[code]).table()[1], blank)
 
 
+def test_a_code_spares_counts_that_lie_on_both_sides_of_it(x):
+    x[:, 1] = np.arange(300) * 33 % 360  # wind direction, which is 99 now and then
+    x[[5, 8], 0] = 99
+    assert np.argwhere(np.isnan(read(x, columns=[0, 1]).table()[1])).tolist() == [[5, 0], [8, 0]]
+
+
 def test_zeros_and_single_outliers_are_not_codes(x):
     x[:, 0] = np.maximum(x[:, 0] - np.median(x[:, 0]), 0)  # rain
     x[:150, 1], x[7, 2] = 0, 5000

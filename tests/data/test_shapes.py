@@ -88,6 +88,12 @@ def test_an_hour_that_comes_twice(x, zone, start, freq, steps):
         assert_array_equal(panel.clock.stamps(panel.head(900).times), stamps)
 
 
+def test_months_and_quarters_in_words(abc):
+    months = pd.date_range("1990", periods=300, freq="MS")
+    assert_array_equal(read(abc.assign(Year=months.year, Month=months.month_name())).table()[0], months)
+    assert read(abc.assign(year=1950 + ROW // 4, quarter=[f"Q{k % 4 + 1}" for k in ROW])).unit == "quarter"
+
+
 def test_times_of_day_that_pass_midnight(abc, steps):
     panel = read(abc.assign(time=pd.date_range("2022-01-01 22:00", periods=300, freq="min").time))
     assert_array_equal(panel.table()[1], abc)
@@ -158,6 +164,7 @@ def test_identifiers_and_counters_are_never_series(abc, tmp_path):
             assert (panel.names, len(panel.path_names)) == (("a", "b", "c"), 6)
     for panel in following(abc.assign(pp=ROW // 50, k=ROW % 50), "group"):
         assert (panel.names, len(panel.path_names)) == (("a", "b", "c"), 6)
+    assert read(abc.assign(id=ROW // 50, t=ROW % 50, age=ROW // 50 * 7 % 11 + 20.5)).names == ("a", "b", "c")
     assert len(read(table, group=False).path_names) == 1
     assert len(read(abc.assign(time=HOURS, subject=ROW // 50)).path_names) == 6
     assert len(read(abc.assign(subject=ROW // 50, trial=ROW % 50), group="subject").names) == 3
@@ -173,7 +180,7 @@ def test_whole_numbers_are_series(seed):
     slow = rng.normal(size=(300, 2)).cumsum(axis=0)
     table = {
         "date": HOURS,
-        "d": rng.poisson(3, 300),
+        "d": rng.poisson(3, 300).cumsum(),
         "rare": rng.poisson(0.1, 300),
         "on": 1 * (slow[:, 0] > slow[:, 0].mean()),
     }
@@ -212,6 +219,8 @@ def test_advice_on_files_works(frame, tmp_path):
     assert [panel.names[0] for panel in following(path, "encoding")] == ["°C"] * 2
     path.write_text(text, "utf-16")
     assert read(path, encoding="utf-16").names[0] == "°C"
+    path.write_text(text + "2022-02-28,1,--,3\n", "utf-8")
+    assert [panel.rows for panel in following(path, "missing")] == [301] * 2
     path.write_text(text + "Total,1,2,3\n", "utf-8")
     assert [panel.rows for panel in following(path, "skip")] == [300] * 2
     pd.concat([frame, frame[-1:]]).to_csv(path)
