@@ -25,7 +25,7 @@ from publish import command_line, publish, table
 import cvxou
 from cvxou.checks import Array
 from cvxou.data import Panel
-from cvxou.data.panel import chunk_rows
+from cvxou.data.panel import LEAD, chunk_rows
 from cvxou.simulation import CompoundPoisson
 
 DT = 0.02
@@ -104,14 +104,17 @@ def measure(kind: str, path: Path) -> Measured:
         data = np.load(path, mmap_mode="r" if kind == "memory map" else None)
     sent, plain_reduce = [], Panel.reduce
 
-    def watched_reduce(panel: Panel, function: Callable[[Any], Any], label: str) -> Any:
+    def watched_reduce(panel: Panel, function: Callable[[Any], Any], label: str, lead: int = LEAD) -> Any:
+        if label == "Checking values":  # the reader's own pass
+            return plain_reduce(panel, function, label, lead)
+
         def watched(chunk: Any) -> Any:
             result = function(chunk)
             if chunk.start == 0:
                 sent.append(len(pickle.dumps(result)))
             return result
 
-        return plain_reduce(panel, watched, label)
+        return plain_reduce(panel, watched, label, lead)
 
     with patch.object(Panel, "reduce", watched_reduce):
         seconds = timed(lambda: cvxou.fit(data, dt=DT))
@@ -134,6 +137,16 @@ def run(folder: Path, kind: str, rows: int, series: int) -> Measured:
         return fresh.submit(measure, kind, path).result()
 
 
+def text_cost(folder: Path, rows: int) -> list[str]:
+    """The best of two runs each, in one process."""
+    import pyarrow.csv
+
+    path, x = write(folder, "CSV file", rows, 40), np.load(write(folder, "array in memory", rows, 40))
+    jobs = (lambda: cvxou.fit(path, dt=DT), lambda: pyarrow.csv.read_csv(path), lambda: cvxou.fit(x, dt=DT))
+    whole, parse, fit = (min(timed(job) for _ in range(2)) for job in jobs)
+    return [f"{rows:,}", *(f"{figure:.2f}" for figure in (whole, parse, fit, whole / (parse + fit)))]
+
+
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--quick", action="store_true")
@@ -145,6 +158,7 @@ def main() -> None:
             found = run(Path(name), kind, rows, 40)
             figures = f"{found.seconds:.1f}", f"{found.peak / 1e6:,.0f}", len(found.sent)
             by_rows.append([kind, f"{rows:,}", f"{rows * 40 * 8 / 1e6:,.0f}", *figures])
+        text = text_cost(Path(name), 250_000 if quick else 1_000_000)
         for series in BY_SERIES[:2] if quick else BY_SERIES:
             found = run(Path(name), "array in memory", 2_500 if quick else 50_000, series)
             times = f"{found.seconds:.2f}", f"{found.seconds / found.product_seconds:.0f}"
@@ -157,6 +171,10 @@ def main() -> None:
     series_header = ["Series", "Seconds", "Times one `x.T @ x`", "Peak MB", "Passes", "Rows a chunk"]
     for name, markdown in (
         ("SCALE_ROWS", table(rows_header, by_rows)),
+        (
+            "SCALE_TEXT",
+            table(["Rows", "Fit from CSV, s", "pyarrow, s", "Fit from memory, s", "Ratio"], [text]),
+        ),
         ("SCALE_SERIES", table([*series_header, "Most kB back from a chunk"], by_series) + machine),
     ):
         if quick:

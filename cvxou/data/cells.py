@@ -10,7 +10,7 @@ import pandas as pd
 
 from cvxou.data.names import advice
 
-MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "ND", ".", "..", "?")
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "ND", ".", "..", "--", "?")
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 NUMERAL = re.compile(r"[^\w#]{0,2}\d[\d.,' \xa0]*(?:[eE][+-]?\d+)?[^\w]{0,2}|[+-]?inf(?:inity)?", re.I)
 """Meant as a number, though it may have a comma, a currency sign or a percent sign."""
@@ -18,7 +18,8 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 MONTH = f"(?:{'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
 DATE = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.]).*|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d+:\d\d.*|\d{8}[T ]\d.*"
-    rf"|\d{{4}}\W?[QMW]\d\d?|Q\d\W?\d{{4}}|(?:\w+,? )?(?:\d+\W?)?{MONTH}\W*\d[\d\W]*[A-Z]{{0,4}}|\d{{4}}\W{MONTH}",
+    rf"|\d{{4}}\W?[QMW]\d\d?|Q\d\W?\d{{4}}|(?:\w+,? )?(?:\d+\W?)?{MONTH}\W*\d[\d\W]*[A-Z]{{0,4}}"
+    rf"|\d{{4}}\W{MONTH}",
     re.I,
 )
 IDENTIFIER = re.compile(

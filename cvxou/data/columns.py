@@ -99,7 +99,7 @@ def _role(column: pd.Series, paths: np.ndarray, is_index: bool, before: list[str
 
 
 def path_columns(frame: pd.DataFrame, labels: list[str], known: list[str], streamed: bool) -> list[str]:
-    """The fewest of these columns that tell the paths apart. In a stream, one that is constant may vary later."""
+    """The fewest of these columns that tell the paths apart. In a stream, one may vary only later."""
     in_runs = [key for key in labels if np.mean(np.diff(pd.factorize(frame[key])[0]) == 0) >= 0.5]
     chosen: list[str] = []
     for key in sorted(in_runs or labels[:1], key=lambda key: -frame[key].nunique()):
@@ -122,8 +122,8 @@ def telling_apart(
 
 
 def distinct(frame: pd.DataFrame, keys: list[str]) -> int:
-    if len(keys) == 1 and frame[keys[0]].is_monotonic_increasing:  # this needs no hashing
-        return 1 + int(np.count_nonzero((cells := frame[keys[0]].values)[1:] != cells[:-1]))
+    if len(keys) == 1 and (index := pd.Index(frame[keys[0]])).is_monotonic_increasing and index.is_unique:
+        return len(frame)  # this needs no hashing
     return len(frame) - int(frame.duplicated(keys).sum()) if keys else 1
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate, groupby, islice, zip_longest
+from itertools import groupby, islice, zip_longest
 
 import pandas as pd
 
@@ -154,8 +154,8 @@ def _header_lines(above: Lines, kinds: list[str]) -> list[int]:
 
 
 def _joined(rows: list[list[str]]) -> list[str]:
-    """Each column's cells in several rows as one name. A blank in an upper row repeats the cell to its left."""
-    upper = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]]
+    """Each column's cells in several rows as one name. A blank in an upper row repeats its left neighbour."""
+    upper = [pd.Series(row, dtype="string").replace("", pd.NA).ffill().fillna("") for row in rows[:-1]]
     names = [" ".join(dict.fromkeys(filter(None, cells))) for cells in zip_longest(*upper, rows[-1])]
     return [next((row[0] for row in rows[::-1] if row[0]), ""), *names[1:]]
 

@@ -98,7 +98,11 @@ def _joined(source: Source, rows: int) -> pd.DataFrame:
     if (names := frames[0].columns).has_duplicates:
         raise ValueError(f"{source.name} has more than one column named {names[names.duplicated()][0]!r}")
     frame = frames[0] if len(frames) == 1 else pd.concat(frames)
-    return frame if paths[0] is None else frame.assign(**{PATH: np.repeat(paths, list(map(len, frames)))})
+    return (
+        frame
+        if paths[0] is None
+        else frame.assign(**{PATH: np.repeat(np.array(paths), list(map(len, frames)))})
+    )
 
 
 def table_reader(source: Source, options: Options) -> tuple[Reader, Clock, Source]:

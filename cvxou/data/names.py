@@ -35,15 +35,15 @@ def find_column(wanted: Any, names: Sequence[str], option: str) -> str:
         return alike[0]
     if text.isdecimal() and int(text) < len(names):
         return names[int(text)]
-    raise ValueError(
-        f"{option}= (--{option}) names {wanted!r}, but the {'sheets' if option == 'sheet' else 'columns'} are {listing(names, 20)}"
-    )
+    kind = "sheets" if option == "sheet" else "columns"
+    raise ValueError(f"{option}= (--{option}) names {wanted!r}, but the {kind} are {listing(names, 20)}")
 
 
 def advice(option: str, names: Sequence[str]) -> str:
     """An option as it is written in Python and in the command."""
     cells = ",".join(f'"{name}"' if "," in name else name for name in names)
-    return f"{option}={names[0] if len(names) == 1 else list(names)!r} (--{option}{'=' if cells[:1] == '-' else ' '}{shlex.quote(cells)})"
+    flag = f"--{option}{'=' if cells.startswith('-') else ' '}{shlex.quote(cells)}"
+    return f"{option}={names[0] if len(names) == 1 else list(names)!r} ({flag})"
 
 
 def listing(names: Sequence[str], most: int = 30) -> str:

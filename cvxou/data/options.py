@@ -88,6 +88,7 @@ def _ranges(option: str, lines: Any) -> list[range]:
 @contextmanager
 def reading(name: str, *failures: type[Exception]) -> Iterator[None]:
     """Turn a library's failure to read a file into one line that names the file."""
+    failures += (OSError, EOFError, zlib.error)
     try:
         yield
     except UnicodeError as error:
@@ -95,6 +96,6 @@ def reading(name: str, *failures: type[Exception]) -> Iterator[None]:
             f"{name} is not {getattr(error, 'encoding', 'utf-16').upper()} text; pass its encoding, such as "
             "encoding='cp1252' (--encoding cp1252) for Windows text, or encoding='utf-16' (--encoding utf-16)"
         ) from None
-    except (OSError, EOFError, zlib.error, *failures) as error:
+    except failures as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
         raise ValueError(f"cannot read {name}: {reason}") from None

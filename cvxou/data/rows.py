@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from cvxou.checks import Array, Index
 
 Times = NDArray[Any]
-"""datetime64, timedelta64 or numbers. Integers stay integers, so that nanosecond counts lose nothing. Counters
-are complex, day + prompt * 1j, because NumPy orders those by day and then by prompt."""
+"""datetime64, timedelta64 or numbers. Integers stay integers, so that nanosecond counts lose nothing.
+Counters are complex, day + prompt * 1j, because NumPy orders those by day and then by prompt."""
 HOUR = np.timedelta64(1, "h")
 ZONES = ("Europe/Paris", "Europe/London", "Europe/Athens", "America/New_York", "Australia/Sydney")
 """One zone for each common rule of summer time."""
@@ -86,7 +86,7 @@ def instants(wall: Times, zone: str) -> Times:
 def sort(rows: Rows, zone: str | None, notes: list[str]) -> tuple[Rows, str | None]:
     """Rows by path, in order of first appearance, and then by time; and the zone that local times were in.
 
-    `zone` is that of local times, None to find it if an hour comes twice, and empty to leave them as they are.
+    `zone` is that of local times, None to find it if an hour comes twice, or empty to leave them alone.
     """
     within = rows.within()
     runs = np.flatnonzero(np.r_[True, ~within])
@@ -121,7 +121,7 @@ def sort(rows: Rows, zone: str | None, notes: list[str]) -> tuple[Rows, str | No
 
 
 def outline(rows: Rows, source: str) -> Index:
-    """The rows at which a path starts or ends. Their order stands for that of all, once this has checked it."""
+    """The rows at which a path starts or ends. This checks the order, so that they can stand for all."""
     within = rows.within()
     if rows.times is not None:
         for row in np.flatnonzero(within & (rows.times[1:] <= rows.times[:-1]))[:1]:
@@ -129,8 +129,8 @@ def outline(rows: Rows, source: str) -> Index:
             place = source if rows.labels is None else f"{source}, path {rows.labels[row]}"
             fault = f"rows are out of order, with {after} after {before}, which a stream must not be"
             raise ValueError(
-                f"{place}: {f'the time {after} is repeated' if after == before else fault}; correct the rows, "
-                "or pass group= (--group) if they hold several paths, long= (--long) if several series, "
-                "zone= (--zone) if the clock went back, or time=False (--time none) to take them as they stand"
+                f"{place}: {f'the time {after} is repeated' if after == before else fault}; correct the "
+                "rows, or pass group= (--group) if they hold several paths, long= (--long) if several "
+                "series, zone= (--zone) if the clock went back, or time=False (--time none) to ignore it"
             )
     return np.flatnonzero(np.r_[True, ~within] | np.r_[~within, True])

@@ -230,13 +230,13 @@ def _text_form(column: pd.Series, head: pd.Series, dayfirst: bool | None, source
     if not (most := max(map(len, readings.values()), default=0)):
         refuse(text_of(column).notna(), column, source, "is not a date or time in a known spelling")
     readings = {form: dates for form, dates in readings.items() if len(dates) == most}
-    # Where every cell reads in more than one way, trust a reading only if it alone is in order, or evenly spaced.
+    # Of several readings, trust one only if it alone is in order, or evenly spaced.
     for plausible in (lambda dates: dates.is_monotonic_increasing or dates.is_monotonic_decreasing, _even):
         readings = {form: dates for form, dates in readings.items() if plausible(dates)} or readings
     if len({dates.to_numpy().tobytes() for dates in readings.values()}) > 1 and "%m" in "".join(readings):
         raise ValueError(
-            f"{source}, column {column.name!r}: dates such as {text.iloc[-1]!r} may have the day or the month "
-            "first; pass dayfirst=True (--day-first) or dayfirst=False (--month-first)"
+            f"{source}, column {column.name!r}: dates such as {text.iloc[-1]!r} may have the day or the "
+            "month first; pass dayfirst=True (--day-first) or dayfirst=False (--month-first)"
         )
     return next(iter(readings))
 

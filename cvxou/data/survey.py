@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 
 from cvxou.checks import Array, Mask
-from cvxou.data.census import extremes
 from cvxou.data.clock import Clock, adopt, find_clock
 from cvxou.data.names import counted, listing
 from cvxou.data.options import Options
-from cvxou.data.panel import Chunk, Panel
+from cvxou.data.panel import Chunk, Panel, extremes
 from cvxou.data.sources import Source
 from cvxou.data.stream import Stream
 
@@ -110,7 +109,7 @@ def _infinite_rows(column: int, chunk: Chunk) -> list[int]:
 
 
 def _codes(panel: Panel) -> tuple[Array, ...]:
-    """Values that are repeated, and lie far outside the rest of a column. Each has NaN where it is no code."""
+    """Repeated values that lie far outside the rest of a column, each with NaN where it is no code."""
     ends, values = panel.census.ends, panel.census.ends * [[-1], [1]]
     # A row of nines is the usual code, and need not be as far out.
     nines = np.zeros(ends.shape, bool)

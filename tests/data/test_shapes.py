@@ -219,7 +219,7 @@ def test_advice_on_files_works(frame, tmp_path):
     assert [panel.names[0] for panel in following(path, "encoding")] == ["°C"] * 2
     path.write_text(text, "utf-16")
     assert read(path, encoding="utf-16").names[0] == "°C"
-    path.write_text(text + "2022-02-28,1,--,3\n", "utf-8")
+    path.write_text(text + "2022-02-28,1,-none-,3\n", "utf-8")
     assert [panel.rows for panel in following(path, "missing")] == [301] * 2
     path.write_text(text + "Total,1,2,3\n", "utf-8")
     assert [panel.rows for panel in following(path, "skip")] == [300] * 2
