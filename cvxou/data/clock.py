@@ -102,7 +102,7 @@ class Clock:
                 first += pd.to_timedelta(np.minimum(first.days_in_month, pd.Timestamp(origin).day) - 1, "D")
             else:
                 first += 0 * pd.tseries.frequencies.to_offset(self.anchor)
-            start = first.to_numpy() + (origin - origin.astype("M8[D]"))
+            start = first.to_numpy("M8[us]") + (origin - origin.astype("M8[D]"))
         rest = (counts - whole).round(6) if self.weekdays or self.anchor else counts
         index = pd.Index(start + np.round(rest * self.typical * 1e6).astype("m8[us]"))
         if self.zone:
