@@ -5,13 +5,12 @@ import numpy as np
 from cvxou.checks import Array
 from cvxou.convex.loss import Loss
 from cvxou.convex.penalties import Norm
-from cvxou.solvers.descent import Steps, descend
+from cvxou.solvers.descent import Steps, advance, descend
 from cvxou.solvers.exact import FIRST_CREDIT, finish_lasso
 from cvxou.solvers.working_set import Point, WorkingSet
 
 ROUND_STEPS = 12
-ROUND_GAIN = 20
-"""A round on one working set ends after that many steps, or once they have become this many times shorter."""
+"""The most steps in a round on one working set."""
 
 
 class Coupled:
@@ -31,12 +30,8 @@ class Coupled:
             point, done = finish_lasso(loss, norm, 1.0, point, self.credit)
             if not done:
                 part = WorkingSet(loss, norm, 1.0, point)
-                for turn, (values, length) in enumerate(descend(part, point.coef, self.threads), 1):
-                    if turn == 1:
-                        goal = length / ROUND_GAIN
-                    if length <= goal or turn == ROUND_STEPS:
-                        break
-                point, used = Point.at(loss, part.expand(values)), used + turn
+                values, _, taken = advance(descend(part, point.coef, self.threads), ROUND_STEPS, 0.0, True)
+                point, used = Point.at(loss, part.expand(values)), used + taken
                 self.credit = max(self.credit, used)
             least = norm.prox(point.gradient, 1.0)
             used_places = np.flatnonzero(point.coef != 0)

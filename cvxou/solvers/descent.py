@@ -13,14 +13,32 @@ import numpy as np
 
 from cvxou.checks import Array
 from cvxou.convex.penalties import Norm
+from cvxou.runtime import check_stop
 from cvxou.solvers.active_set import solve_entries
 from cvxou.solvers.working_set import WorkingSet
 
 Steps = Iterator[tuple[Array, float]]
 """Iterates, each with a residual that shrinks in step with its gap."""
 
+ROUGH_GAIN = 12
+
 MEMORY = 10
 """A step may climb, but not above the highest of this many objectives (Grippo, Lampariello and Lucidi)."""
+
+
+def advance(steps: Steps, most: int, enough: float, rough: bool) -> tuple[Array, float, int]:
+    """The first iterate whose residual is small enough, or the last of `most`, with its residual and rank.
+
+    A `rough` round also ends once the residual has fallen by ROUGH_GAIN.
+    """
+    for taken in range(1, most + 1):
+        check_stop()
+        values, residual = next(steps)
+        if rough and taken == 1:
+            enough = max(enough, residual / ROUGH_GAIN)
+        if residual <= enough:
+            break
+    return values, residual, taken
 
 
 def descend(part: WorkingSet, start: Array, threads: int = 1) -> Steps:
@@ -64,7 +82,7 @@ class RowMetric:
 
 
 class DiagonalMetric:
-    """A constant times the squared weights, which the sorted prox needs. A free entry gets its own curvature."""
+    """A multiple of the squared weights, as the sorted prox needs. A free entry has its own curvature."""
 
     def __init__(self, part: WorkingSet) -> None:
         assert part.norm.sequence is not None

@@ -1,4 +1,4 @@
-"""Slope, and the Lasso with a full precision: run the iterative methods along a path, and decide when to stop.
+"""Slope, and the Lasso with a full precision: follow a path by iterative methods, and decide when to stop.
 
 A solve starts with descent on a working set. If the set is dense or descent proves slow, splitting takes
 over. At growing checkpoints, the exact finish gets as much time as they have had.
@@ -11,20 +11,19 @@ from cvxou.convex.certificate import Solution, assess
 from cvxou.convex.loss import Loss, Step
 from cvxou.convex.penalties import Norm
 from cvxou.convex.problem import Problem
-from cvxou.runtime import check_stop
-from cvxou.solvers.descent import Steps, descend
+from cvxou.solvers.descent import Steps, advance, descend
 from cvxou.solvers.exact import FIRST_CREDIT, finish, finish_lasso
 from cvxou.solvers.splitting import Splitting
 from cvxou.solvers.working_set import Point, WorkingSet
 
 ENTRIES_TOL = 1e-8
 ENTRY_ERROR = 1e-6
-"""At that tol or below, the entries must be right to about this share, which is the gap times the condition."""
+"""At that tol or below, the entries' error, about the gap times the condition, must be under this share."""
 
 LAST_CREDIT = 5000
 """The least credit for the exact finish, when only the entries are left to get right."""
 
-DENSE = 0.2
+DENSE = 0.3
 SMALL = 2500
 """A working set with more than that share of the entries saves nothing, nor does one of so few entries."""
 
@@ -81,32 +80,30 @@ class Follower:
         return min(self.tol, ENTRY_ERROR / self.loss.condition * curvatures.min() / curvatures.max())
 
     def _solve(self, lam: float, point: Point) -> tuple[Solution, Point]:
-        """Iterate until the gap is under the goal, or is accepted and the finish is done or the gap stalls."""
+        """Iterate until the gap meets the goal. A gap that is only acceptable must be exact or stalled."""
         accepted = max(self.tol, self.problem.floor)
         if self.norm.sequence is None and self.splitting is None and self.max_iter >= self.credit:
             point, done = finish_lasso(self.loss, self.norm, lam, point, self.credit)
             if done and (solution := self._assess(lam, point)).gap <= accepted:
                 return solution, point
         best, finished, last_gap = None, None, np.inf
-        part, steps = self._method(lam, point, None, 0)
-        used, checkpoint, goal = 0, PATIENCE // 2, self.goal
+        part, steps = self._method(lam, point, self._working_set(lam, point, None))
+        used, checkpoint, goal, rough = 0, PATIENCE // 2, self.goal, False
         while True:
-            for values, residual in steps:
-                check_stop()
-                used += 1
-                if residual * self.gap_per_residual <= 0.8 * goal or used in (checkpoint, self.max_iter):
-                    break
-            point = Point.at(self.loss, values if part is None else part.expand(values))
+            enough = 0.8 * goal / self.gap_per_residual if self.gap_per_residual else 0.0
+            rough = rough or not enough
+            values, residual, taken = advance(steps, min(checkpoint, self.max_iter) - used, enough, rough)
+            point, used = Point.at(self.loss, values if part is None else part.expand(values)), used + taken
             solution = self._assess(lam, point)
             missed = part is not None and solution.gap > goal and part.misses(point.gradient)
-            if not (missed and self.gap_per_residual):
+            rough = rough and missed  # from a cold start, the set takes some rounds to fill
+            if not missed:
                 self.gap_per_residual = solution.gap / residual if residual and solution.gap < np.inf else 0.0
             best = (solution, point) if best is None or solution.gap < best[0].gap else best
             if best[0].gap <= goal or used == self.max_iter:
                 self.credit = max(used, FIRST_CREDIT)
                 return best
-            overdue = used == checkpoint
-            if overdue:
+            if used == checkpoint:
                 # Carry on from the last finish, unless the iterations have got further since.
                 origin = finished[1] if finished and finished[0].objective < solution.objective else point
                 stalled = last_gap / 2 <= best[0].gap <= accepted
@@ -119,32 +116,37 @@ class Follower:
                 if stalled:
                     return best
                 checkpoint, last_gap = checkpoint * 3 // 2, best[0].gap
-            if part is not None and (missed or (overdue and not self.slow)):
-                part, steps = self._method(lam, point, part, used)
-                goal = self.goal
+            if part is not None:
+                slow = not self.slow and used >= PATIENCE / (1 + _is_dense(part))
+                if slow:
+                    self.slow, self.gap_per_residual = True, 0.0
+                if slow or missed:
+                    part, steps = self._method(lam, point, part if slow else self._working_set(lam, point, part))
+                    goal = self.goal
 
-    def _method(
-        self, lam: float, point: Point, last: WorkingSet | None, used: int
-    ) -> tuple[WorkingSet | None, Steps]:
-        """The iterates to go on with, and the working set that they are on, if any."""
-        loss, norm = self.loss, self.norm
-        if self.splitting is None and (
-            norm.sequence is None or loss.cross.size > SMALL or len(loss.gram) > 100
-        ):
-            part = WorkingSet(loss, norm, lam, point, None if last is None else last.places)
-            dense = len(part) > DENSE * loss.cross.size
-            if not self.slow and used >= PATIENCE / (1 + dense):
-                self.slow, self.gap_per_residual = True, 0.0
-            if not self.slow and not (dense and norm.sequence is not None):
+    def _working_set(self, lam: float, point: Point, last: WorkingSet | None) -> WorkingSet | None:
+        small = self.loss.cross.size <= SMALL and len(self.loss.gram) <= 100
+        if self.splitting is not None or (small and self.norm.sequence is not None):
+            return None
+        return WorkingSet(self.loss, self.norm, lam, point, None if last is None else last.places)
+
+    def _method(self, lam: float, point: Point, part: WorkingSet | None) -> tuple[WorkingSet | None, Steps]:
+        """The working set, if it is worth using, and the iterates to go on with."""
+        if part is not None:
+            if not self.slow and (self.norm.sequence is None or not _is_dense(part)):
                 return part, descend(part, point.coef, self.threads)
-            if 2 * len(part) < loss.gram_factor.rank:  # the set's own Hessian has fewer eigenvalues to find
+            if 2 * len(part) < self.loss.gram_factor.rank:  # its own Hessian has fewer eigenvalues to find
                 return part, _split_on(part, point)
         if self.splitting is None:
-            self.splitting, self.gap_per_residual = Splitting(loss, norm), 0.0
+            self.splitting, self.gap_per_residual = Splitting(self.loss, self.norm), 0.0
         return None, self.splitting.steps(lam, point)
 
     def _assess(self, lam: float, point: Point) -> Solution:
         return assess(self.problem, np.array([lam]), point.coef[None], point.gradient[None])[0]
+
+
+def _is_dense(part: WorkingSet) -> bool:
+    return len(part) > DENSE * part.loss.cross.size
 
 
 def _beyond(old: Array, new: Array, reach: float) -> Array:

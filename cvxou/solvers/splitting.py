@@ -56,7 +56,7 @@ class Splitting:
         if loss.precision is not None:
             values, self.left = np.linalg.eigh(loss.precision * rows * rows[:, None])
             self.values = np.outer(values, self.values)
-        self._typical, self._level = float(self.values.mean()) * len(self.right.T) / len(columns), 0
+        self._typical, self._level = float(self.values.mean()) * len(self.right.T) / len(columns), 0.0
         self._last: tuple[float, Step] | None = None
 
     def steps(self, lam: float, start: Point) -> Steps:
@@ -74,13 +74,13 @@ class Splitting:
                     first_coef, first_scaled = coef, scaled
             # Convergence is fastest when the primal and the scaled dual have equally far to go.
             ratio = (_length(scaled - first_scaled) + 1e-300) / (_length(coef - first_coef) + 1e-300)
-            change = round(math.log2(min(max(ratio, 1 / 16), 16)))
+            change = math.log2(min(max(ratio, 1 / 16), 16))
             self._level, dual = min(max(self._level + change, -100), 20), rho * scaled
 
     @property
     def stiffness(self) -> float:
         """ADMM's rho. What one solve learns about it carries over to the next."""
-        return self._typical * 2 ** (self._level / 2)
+        return self._typical * 2 ** (round(self._level) / 2)
 
     def _alternate(self, coef: Array, dual: Array, step: float, loss_prox: Step) -> Iterates:
         point, prox = coef + dual, self.norm.prox

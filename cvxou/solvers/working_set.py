@@ -9,7 +9,7 @@ from cvxou.convex.loss import Loss
 from cvxou.convex.penalties import Norm
 from cvxou.runtime import bare_kernel
 
-MARGIN = 0.94
+MARGIN = 0.96
 """Entries whose gradient reaches this share of its threshold join early, which usually saves a round."""
 
 
@@ -61,13 +61,16 @@ class WorkingSet:
     def products(self, values: Array) -> tuple[Array, Array]:
         """B gram and precision B gram, on the set."""
         loss, own = self.loss, np.empty(len(values))
-        if not loss.coupled:
+        dense = 5 * len(values) > loss.cross.size and len(loss.cross) > 8
+        if not loss.coupled and not dense:
             _within_rows(loss.gram, self.starts, self.columns, values, own)
             return own, own if loss.precision is None else own * loss.row_scale[self.rows]
-        assert loss.precision is not None
-        if loss.cross.size < 20_000 or 8 * len(values) > loss.cross.size:
+        if dense or loss.cross.size < 20_000:
             image = self.expand(values) @ loss.gram
-            return image.take(self.places), (loss.precision @ image).take(self.places)
+            own = image.take(self.places)
+            if not loss.coupled:
+                return own, own if loss.precision is None else own * loss.row_scale[self.rows]
+            return own, (loss.precision @ image).take(self.places)
         images, whole = np.empty(loss.cross.shape[::-1]), np.empty(len(values))
         matrices = np.ascontiguousarray(loss.gram), np.ascontiguousarray(loss.precision)
         _across_rows(
