@@ -1,30 +1,21 @@
-"""Time cvxou beside its peers, in one run. Rewrites the tables and the plot in docs/speed.md.
+"""Time the solvers beside their peers, for docs/speed.md.
 
-python validation/speed.py [paths] [fits] [calls] [start] [--seed N]
+python validation/speed.py [paths] [regressions] [solves] [--seed N] [--write]
 
-Each gap is recomputed by peers.worst_gap. Run it on a quiet machine; it takes about a quarter of an hour.
+Each gap is recomputed in peers.py. Run it on a quiet machine; each section takes up to three minutes.
 """
 
-import os
-import platform
-import subprocess
-import sys
-import tempfile
-import time
 from functools import partial
-from importlib.metadata import version
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import peers
-from publish import command_line, publish, publish_figure, table
-from scenarios import equicorrelated, fit_system, solver_sums
+from publish import publish, table
+from scenarios import equicorrelated, solver_sums
+from scipy.linalg import toeplitz
 from threadpoolctl import threadpool_limits
+from timing import main, show, time_table, timed
 
 import cvxou
-from cvxou.simulation import CompoundPoisson
 
 TOL = 1e-6
 PATHS = [  # penalty, d, ill conditioned, last lam / lam_max
@@ -37,21 +28,7 @@ PATHS = [  # penalty, d, ill conditioned, last lam / lam_max
     ("slope", 100, False, 0.03),
     ("slope", 50, True, 0.003),
 ]
-FITS = [(30, 10_000, 0), (30, 10_000, 0.7), (100, 20_000, 0), (100, 20_000, 0.7)]
-
-
-def timed(function, budget=2.0):
-    """The least time of as many runs as fit in the budget, and the result."""
-    times = []
-    while sum(times) < budget and len(times) < 200:
-        start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
-def show(seconds):
-    return f"{1000 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+REGRESSIONS = [(10_000, 200, 0.001), (200, 2000, 0.02)]  # n, p, last lam / lam_max
 
 
 def our_path(gram, cross, penalty, lams, threads=1, **options):
@@ -59,24 +36,30 @@ def our_path(gram, cross, penalty, lams, threads=1, **options):
     return [solution.coef for solution in cvxou.solve_path(problem, lams, TOL, threads=threads)]
 
 
+def loosest(run, gap):
+    """The time and gap of `run(tol)`, at the loosest tolerance whose answer is as good as ours."""
+    for tol in TOL * np.array([10, 3, 1, 0.3, 0.1, 0.01, 1e-3, 1e-4]):
+        seconds, coefs = timed(partial(run, tol))
+        if (reached := gap(coefs)) <= TOL:
+            break
+    return seconds, reached
+
+
 def fastest_peer(gram, cross, penalty, lams, ill):
-    """The time, gap and name of the fastest peer, at the loosest setting whose answer is as good as ours."""
+    """The time, gap and name of the fastest peer."""
+    gap = partial(peers.worst_gap, gram, cross, penalty, lams)
     if penalty == "slope":
-        for tol in TOL * np.array([10, 3, 1, 0.3, 0.1, 0.01]):
-            seconds, coefs = timed(partial(peers.sortedl1_path, gram, cross, lams, tol))
-            if (gap := peers.worst_gap(gram, cross, penalty, lams, coefs)) <= TOL:
-                break
-        return seconds, gap, "sortedl1"
+        return *loosest(partial(peers.sortedl1_path, gram, cross, lams), gap), "sortedl1"
     runs = [(*timed(partial(peers.lars_path, gram, cross, lams)), "LARS")]
     # Descent is skipped where its first, easier half of the path already takes longer than all of LARS.
     if not ill or timed(partial(peers.descent_path, gram, cross, lams[:10], TOL), 0.1)[0] < runs[0][0]:
         runs.append((*timed(partial(peers.descent_path, gram, cross, lams, TOL)), "coordinate descent"))
     seconds, coefs, name = min(runs, key=lambda run: run[0])
-    return seconds, peers.worst_gap(gram, cross, penalty, lams, coefs), name
+    return seconds, gap(coefs), name
 
 
 def paths(seed):
-    rows, bars = [], {}
+    rows = []
     for penalty, d, ill, last in PATHS:
         gram, cross = solver_sums(d, ill, seed)
         lams = cvxou.Problem(gram, cross, penalty).lam_max * np.geomspace(1, last, 20)
@@ -86,7 +69,6 @@ def paths(seed):
             theirs, their_gap, name = fastest_peer(gram, cross, penalty, lams, ill)
         gap, kind = peers.worst_gap(gram, cross, penalty, lams, coefs), "ill" if ill else "well"
         assert gap <= 1.001 * TOL, gap
-        bars[f"{penalty.title()} path, d = {d}{', ill conditioned' * ill}"] = theirs / ours
         figures = (
             show(ours),
             f"{gap:.0e}",
@@ -110,33 +92,34 @@ def paths(seed):
         "Speed-up",
     ]
     publish("speed.md", "paths", table(header, rows))
-    return bars
 
 
-def fits(seed):
-    rows, bars = [], {}
-    for d, count, correlation in FITS:
-        path = fit_system(d, count, correlation, seed).path
-        cvxou.fit(path, 0.01)
-        ours, theirs = timed(partial(cvxou.fit, path, 0.01))[0], timed(partial(peers.lasso_cv, path, 0.01))[0]
-        left, moves = path[:-1], np.diff(path, axis=0)
-        floor = timed(lambda left=left, moves=moves: (left.T @ left, moves.T @ left), 0.5)[0]
-        noise = f"correlation {correlation}" if correlation else "independent, with jumps"
-        bars[f"fit, d = {d}, {noise}"] = theirs / ours
-        rows.append(
-            [
-                d,
-                f"{count:,}",
-                noise,
-                show(ours),
-                show(theirs),
-                f"**{theirs / ours:.0f}x**",
-                f"{ours / floor:.0f}",
-            ]
-        )
-    header = ["d", "Rows", "Noise", "`fit`", "`LassoCV`", "Speed-up", "Times the two products"]
-    publish("speed.md", "fits", table(header, rows))
-    return bars
+def our_regression(X, y, penalty, lams):
+    problem = cvxou.Problem.regression(X, y, penalty)
+    return [solution.coef[0] for solution in cvxou.solve_path(problem, lams, TOL, threads=1)]
+
+
+def regressions(seed):
+    """From the raw X and y, whose columns have a correlation of 0.5 with their neighbours."""
+    rows = []
+    for n, p, last in REGRESSIONS:
+        rng = np.random.default_rng([seed, n, p])
+        X = rng.standard_normal((n, p)) @ np.linalg.cholesky(toeplitz(0.5 ** np.arange(p))).T
+        y = X[:, rng.permutation(p)[:20]] @ rng.choice([-1, 1], 20) + rng.standard_normal(n)
+        columns = np.asfortranarray(X)  # the layout that the peers work in
+        for penalty, rivals in peers.REGRESSIONS.items():
+            lams = cvxou.Problem.regression(X, y, penalty).lam_max * np.geomspace(1, last, 20)
+            gap = partial(peers.regression_gap, X, y, penalty, lams)
+            with threadpool_limits(1):
+                our_regression(X, y, penalty, lams)
+                ours, coefs = timed(partial(our_regression, X, y, penalty, lams))
+                runs = [(*loosest(partial(run, columns, y, lams), gap), name) for name, run in rivals.items()]
+            theirs, their_gap, name = min(runs, key=lambda run: (run[1] > TOL, run[0]))
+            assert gap(coefs) <= 1.001 * TOL, gap(coefs)
+            figures = show(ours), f"{gap(coefs):.0e}", name, show(theirs), f"{their_gap:.0e}"
+            rows.append([penalty.title(), f"{n:,}", f"{p:,}", last, *figures, f"**{theirs / ours:.1f}x**"])
+    header = ["Penalty", "n", "p", "Last lam / lam_max", "cvxou", "Gap", "Peer", "Time", "Gap", "Speed-up"]
+    publish("speed.md", "regressions", table(header, rows))
 
 
 def solver_calls(d, seed):
@@ -156,107 +139,16 @@ def solver_calls(d, seed):
         yield f"{name}: one solve", path(penalty, count=1)
         yield f"{name}: path", path(penalty)
         yield f"{name}: path on two cores", path(penalty, threads=2)
-        if d <= 300 or penalty == "lasso":
-            yield f"{name}: path with weights", path(penalty, weights=weights)
-            yield f"{name}: path with a full precision", path(penalty, precision @ cross, precision=precision)
+        yield f"{name}: path with weights", path(penalty, weights=weights)
+        yield f"{name}: path with a full precision", path(penalty, precision @ cross, precision=precision)
 
 
-def fit_calls(d, seed):
-    truth = fit_system(d, 20_000, 0, seed)
-    fit = cvxou.fit(truth.path, 0.01)
-    yield (
-        "`simulate`, with jumps",
-        partial(cvxou.simulate, truth.drift, 20_000, 0.01, jumps=CompoundPoisson(1)),
-    )
-    yield "`fit` on one core", partial(cvxou.fit, truth.path, 0.01, threads=1)
-    yield "`fit` on two cores", partial(cvxou.fit, truth.path, 0.01, threads=2)
-    if d <= 300:
-        yield '`fit(penalty="slope")`', partial(cvxou.fit, truth.path, 0.01, penalty="slope")
-        with tempfile.TemporaryDirectory() as folder:
-            frame = pd.DataFrame(truth.path).add_prefix("s")
-            frame.to_csv(f"{folder}/x.csv", index=False)
-            frame.to_parquet(f"{folder}/x.parquet")
-            yield "`fit` from CSV", partial(cvxou.fit, f"{folder}/x.csv", 0.01)
-            yield "`pandas.read_csv` alone", partial(pd.read_csv, f"{folder}/x.csv")
-            yield "`fit` from Parquet", partial(cvxou.fit, f"{folder}/x.parquet", 0.01)
-    if d <= 100:
-        yield "`paper.dantzig`", partial(cvxou.paper.dantzig, truth.path, 0.01, 0.3)
-    yield "`edges`", fit.edges
-    yield "`forecast`, 10 steps", fit.forecast
-    yield "`plots.network`, drawn", lambda: (cvxou.plots.network(fit).figure.canvas.draw(), plt.close())
-
-
-def calls(seed):
-    sizes, rows = (30, 100, 300, 1000), {}
-    for d in sizes:
-        for group in (solver_calls, fit_calls):
-            for name, call in group(d, seed):
-                rows.setdefault(name, {})[d] = show(timed(call, 1.0)[0])
-                print(d, name, rows[name][d], flush=True)
-    lines = [[name, *(times.get(d, "") for d in sizes)] for name, times in rows.items()]
-    publish("speed.md", "calls", table(["Call", *(f"d = {d}" for d in sizes)], lines))
-    return {}
-
-
-def start(seed):
-    """Whole processes. The file is like a yield curve: 1,000 dated rows of 12 correlated, trending series."""
-    rng = np.random.default_rng(seed)
-    rows = np.cumsum(0.05 * rng.normal(size=(1000, 12)) @ equicorrelated(12, 0.8).T, axis=0).round(2)
-    with tempfile.TemporaryDirectory() as folder:
-        pd.DataFrame(rows, pd.bdate_range("2021-01-04", periods=1000)).add_prefix("s").to_csv(
-            f"{folder}/x.csv"
-        )
-        env = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
-
-        def run(*words, budget=3.0):
-            call = partial(subprocess.run, [sys.executable, *words], env=env, check=True, capture_output=True)
-            return show(timed(call, budget)[0])
-
-        fit = "-m", "cvxou", "fit", f"{folder}/x.csv"
-        lines = [
-            ['`python -c "import cvxou"`', run("-c", "import cvxou")],
-            ["`cvxou --help`", run("-m", "cvxou", "--help")],
-            ["`cvxou fit` on 1,000 x 12, first run, which compiles", run(*fit, budget=1e-9)],
-            ["The same, later runs", run(*fit)],
-        ]
-    publish("speed.md", "start", table(["Process", "Time"], lines))
-    return {}
-
-
-def plot(bars):
-    figure, axes = plt.subplots(figsize=(8, 4.4), layout="constrained")
-    drawn = axes.barh(
-        list(bars), list(bars.values()), color=["C1" if "fit" in name else "C0" for name in bars]
-    )
-    axes.bar_label(drawn, fmt="%.0fx", padding=3)
-    axes.set(xscale="log", xlim=(1, 2 * max(bars.values())), xlabel="Times faster than the fastest peer")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    publish_figure(figure, "speed.png", dpi=100)
-
-
-def main():
-    parts = {part.__name__: part for part in (paths, fits, calls, start)}
-    parser = command_line(__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--seed", type=int, default=1000)
-    options, bars = parser.parse_args(), {}
-    plt.switch_backend("Agg")
-    for name in options.parts:
-        bars |= parts[name](options.seed)
-    if {"paths", "fits"} <= set(options.parts):
-        plot(bars)
-    info = Path("/proc/cpuinfo")
-    names = (
-        [line.split(": ")[1] for line in info.read_text().splitlines() if "model name" in line]
-        if info.exists()
-        else []
-    )
-    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn", "sortedl1"))
-    cpu = names[0] if names else platform.machine()
-    publish("speed.md", "machine", f"Measured on {os.cpu_count()} cores of {cpu}, with {packages}.")
+def solves(seed):
+    with threadpool_limits(1):
+        for _, call in solver_calls(200, seed):  # compiles every kernel
+            call()
+        publish("speed.md", "solves", time_table(solver_calls, seed))
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, paths, regressions, solves)
