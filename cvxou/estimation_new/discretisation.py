@@ -32,13 +32,13 @@ def flow(drift: Array, lengths: Array, diffusion: Array | None = None, tol: floa
     longest = lengths.max()
     size = np.abs(drift).sum(axis=1).max() * longest
     doublings = ceil(log2(2 * size)) if size > 0.5 else 0
-    step, size = -drift * (longest / 2**doublings), size / 2**doublings
+    step, size = -drift * (longest / 2.0**doublings), size / 2.0**doublings
     powers, term = [np.eye(len(drift)), step], size
     while (term := term * size / len(powers)) > tol:
         powers.append(times(step, powers[-1]) / len(powers))
     orders = np.arange(len(powers))
     plain = (lengths / longest)[:, None] ** orders
-    integrated = plain * lengths[:, None] / (2**doublings * (orders + 1))
+    integrated = plain * lengths[:, None] / (2.0**doublings * (orders + 1))
     shape = (len(lengths), *drift.shape)
     both = np.concatenate([plain, integrated]) @ np.reshape(powers, (len(powers), -1))
     transition, integral = both.reshape(2, *shape)

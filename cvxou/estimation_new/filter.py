@@ -69,13 +69,13 @@ class Filter:
         drivers = model.drivers
         self._drivers = np.hstack([(drivers.loadings @ drivers.effect).T, drivers.gain, drivers.persistence])
 
-    def deviations(self, chunk: Chunk, basis: Array) -> Array:
+    def deviations(self, chunk: Chunk, basis: Array | None = None) -> Array:
         """The chunk's series in standard units, less their level."""
         model = self.model
         rows = chunk.values[:, : model.size] / self.scale[: model.size]
         rows -= model.path_centres[chunk.paths] if len(model.path_centres) else model.centre
-        if basis.size:
-            rows -= basis @ model.baseline.coef.T
+        if model.baseline.coef.size:
+            rows -= model.baseline(chunk.times) if basis is None else basis @ model.baseline.coef.T
         return rows
 
     def __call__(self, chunk: Chunk) -> Filtered:
@@ -165,3 +165,10 @@ def track(model: Model, chunk: Chunk) -> Track:
     result = Filter(model.rescaled(1 / scale), scale, lengths)(longer)
     states = result.design[1:, : model.lags * d] * np.tile(scale[:d], model.lags)
     return Track(np.hstack([states, result.drivers[:-1]]), result.residuals[:-1] * scale[:d])
+
+
+def moving_average(rows: Array, decay: float) -> Array:
+    """The exponentially weighted mean of the rows before each one, from a start of zero."""
+    result = np.zeros(rows.shape)
+    kalman.smooth(np.ascontiguousarray(rows, float).reshape(len(rows), -1), decay, result.reshape(len(rows), -1))
+    return result

@@ -225,3 +225,10 @@ def _dot(left: Array, right: Array) -> float:
     for j in range(len(right)):
         total += left[j] * right[j]
     return total
+
+
+@kernel
+def smooth(rows: Array, decay: float, result: Array) -> None:
+    for t in range(1, len(rows)):
+        for j in range(rows.shape[1]):
+            result[t, j] = decay * result[t - 1, j] + (1 - decay) * rows[t - 1, j]
