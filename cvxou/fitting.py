@@ -7,23 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxou import checks
-from cvxou.data import Panel, read
+from cvxou.data import read
 from cvxou.data.names import listing
-from cvxou.estimation import knowledge
-from cvxou.estimation.estimator import COARSE, STATIONARY, Recipe
-from cvxou.estimation.final import Final, finish
-from cvxou.estimation.knowledge import Entries
-from cvxou.estimation.model import model
-from cvxou.estimation.noise import unsteadiness
-from cvxou.estimation.passes import Evidence, gather
-from cvxou.estimation.tuning import tune, validation
-from cvxou.estimation.uncertainty import reverting, uncertainty, unsupported
+from cvxou.estimation import pilot, request
+from cvxou.estimation.conclusion import conclude
+from cvxou.estimation.loop import Loop
+from cvxou.estimation.request import Entries, Request
+from cvxou.estimation.terms import TERMS, memory
 from cvxou.results import Fit
-from cvxou.runtime import serial_blas, thread_count, together
+from cvxou.runtime import serial_blas, thread_count
 
 PENALTIES = ("adaptive", "lasso", "slope", "none")
-THREADED_SIZE = 60
-"""Below this many series, only the passes over the data gain from threads."""
+
+RECENT_ROWS = 512
+"""A fit keeps this many of the last rows, from which forecasts start."""
 
 
 def fit(
@@ -32,6 +29,10 @@ def fit(
     *,
     penalty: str = "adaptive",
     lam: float | None = None,
+    terms: str | Sequence[str] = "auto",
+    season: float | Sequence[float] | None = None,
+    lags: int | None = None,
+    transition: str = "exact",
     sigma: ArrayLike | None = None,
     continuous: Any = None,
     jumps: bool = True,
@@ -58,20 +59,32 @@ def fit(
 ) -> Fit:
     """Fit dX = -drift (X - mean) dt + noise + jumps, with a sparse drift.
 
-    The drift minimises the likelihood (1.9) of the increments without their jumps, plus lam times a weighted
-    norm of its off-diagonal entries. lam is in standard errors, so it has no units.
+    With x the rows less their level, h each step's length, and the jumps left out, the drift A minimises
+
+        1/2 sum over steps of r' Q(h)^-1 r + lam P(weights * A),    where r = x(t + h) - exp(-A h) x(t).
+
+    Q(h) is the covariance of a step under the fitted drift and `noise_cov`, held fixed. For "lasso" and "slope",
+    P is the l1 or the sorted-l1 norm of the entries off the diagonal, and weights[i, j] is
+    sqrt(sum of x_j^2 h / noise_cov[i, i]), so that lam is in standard errors. "adaptive" learns Lasso weights
+    that take each entry to its posterior mean under a spike-and-slab prior. docs/method.md has the extra terms.
 
     Args:
         data: An array with time down the rows, a frame, a list of paths, a file or a Dask collection.
         dt: The length of one step, if the data's own times do not give it.
         penalty: "adaptive" (a Lasso whose weights are learned), "lasso", "slope" or "none".
-        lam: The size of the penalty. None tunes it on held-out blocks of time.
+        lam: The size of the penalty. None is 1 for "adaptive", and otherwise the best by Akaike's criterion.
+        terms: Those that may enter if a test calls for them: "auto" for all, () for the plain model, or some of
+            "season", "trend", "shift", "volatility", "noise", "hidden", "memory" and "subjects".
+        season: A period in steps, or several, to impose.
+        lags: The number of past rows that a step depends on, to impose. 1 is no memory.
+        transition: "exact" for exp(-A h), or "euler" for I - A h.
         sigma: The noise's Sigma, if known: a matrix, its diagonal, or one number.
         continuous: For arrays, the increments without their jumps, if known.
         jumps: Whether to filter out jumps.
-        mean: True fits a mean, False fixes it at zero, and "each" fits one for each path.
+        mean: True fits a mean, and one for each path if they differ. "shared" and "each" decide that in
+            advance, and False fixes the mean at zero.
         forbid: Entries to fix at zero: a boolean d x d mask of the drift, or (source, target) pairs.
-        free: Entries to leave unpenalised, given in the same way. The diagonal is always free.
+        free: Entries to leave unpenalised, given in the same way.
         threads: The most cores to use; all by default.
         progress: Whether long work shows a bar on a terminal.
         time: The time column; several, as in ["year", "month"] or ["day", "beep"]; an array of times; or
@@ -91,15 +104,26 @@ def fit(
         dayfirst: Whether 01/02/2024 is 1 February or 2 January.
         zone: The time zone of local times that cross a clock change, such as "Europe/Paris".
         scheduler: The address of a Dask scheduler whose workers read the files.
+
+    Returns:
+        A `Fit`. Print it for a summary.
+
+    Example:
+        >>> x = cvxou.simulate(cvxou.random_drift(4, seed=0), 5_000, 0.05, seed=0).path
+        >>> cvxou.fit(x, dt=0.05).edges(fdr=0.05)
     """
     checks.choice("penalty", penalty, PENALTIES)
     lam = None if lam is None else checks.number("lam", lam, zero=True)
     if penalty == "none" and lam:
         raise ValueError(f"lam must be 0 or None with penalty='none', not {lam}")
-    if not isinstance(mean, bool | np.bool_) and not (isinstance(mean, str) and mean == "each"):
-        raise ValueError(f"mean must be True, False or 'each', not {mean!r}")
+    if not isinstance(mean, bool | np.bool_) and not (isinstance(mean, str) and mean in ("each", "shared")):
+        raise ValueError(f"mean must be True, False, 'shared' or 'each', not {mean!r}")
     if not isinstance(jumps, bool | np.bool_):
         raise ValueError(f"jumps must be True or False, not {jumps!r}")
+    checks.choice("transition", transition, ("exact", "euler"))
+    allowed = {*request.allowed_terms(terms, TERMS), *(["levels"] if mean not in (False, "shared") else [])}
+    allowed -= {"memory"} if lags is not None else set()
+    allowed -= set() if mean else {"trend", "shift"}
     threads = thread_count(threads)
     reading: dict[str, Any] = {
         "time": time,
@@ -121,100 +145,39 @@ def fit(
 
     with serial_blas():
         panel = read(data, dt=dt, threads=threads, progress=progress, **reading)
-        pattern = knowledge.pattern(panel.names, forbid, free)
-        known_noise = knowledge.known_noise(sigma, len(panel.names))
-        evidence = gather(panel, mean, jumps, knowledge.increments(continuous, data, panel, reading))
-
-        scale, means = evidence.scale, len(evidence.origins) if mean else 0
-        reverts = reverting(evidence.whole, means)
-        recipe = Recipe(
+        rows, steps = pilot.glimpse(panel)
+        names, notes = panel.names, list(panel.notes)
+        if columns is None and len(repeats := pilot.dependent(rows[:, : len(names)])):
+            notes.append(
+                f"Set aside (a combination of other series): {listing([names[k] for k in repeats])}."
+            )
+            panel = panel.without(repeats)
+            rows, steps = pilot.glimpse(panel)
+        asked = Request(
             penalty=penalty,
-            pattern=pattern,
-            means=means,
-            unsteadiness=unsteadiness(evidence.clean),
-            reverting=reverts.mean(),
-            correlated=reverts.mean() >= STATIONARY or known_noise is not None,
-            coarse=evidence.whole.own_rates.mean() * panel.dt > COARSE,
-            noise_cov=None if known_noise is None else known_noise / np.outer(scale, scale),
+            lam=lam,
+            pattern=request.pattern(panel.names, forbid, free),
+            mean=mean,
+            jumps=bool(jumps),
+            exact=transition == "exact",
+            terms=tuple(allowed),
+            seasons=request.seasons(season),
+            lags=None if lags is None else memory.checked_lags(lags, panel),
+            noise_cov=request.known_noise(sigma, len(panel.names)),
+            continuous=request.increments(continuous, data, panel, reading),
+            threads=threads,
         )
-        threads = threads if len(scale) >= THREADED_SIZE else 1
-        tuning = tune(evidence, recipe, 0.0 if penalty == "none" else lam, threads)
-        final, skills = together(
-            threads,
-            lambda: finish(evidence.whole, tuning.estimator, tuning.lam, evidence.steps, threads),
-            tuning.skills,
-        )
-        reason = unsupported(final.regression, means)
-        fitted, errors, record = together(
-            threads,
-            lambda: model(evidence, final, panel.dt, mean, shrink=tuning.lam > 0),
-            lambda: None if reason else uncertainty(final.regression, evidence, means),
-            lambda: validation(tuning, skills, final.estimator, scale),
-        )
-        return _adapted(
-            panel,
-            evidence,
+        found = vars(conclude(Loop(panel, asked, rows, steps)))
+        return Fit(
+            **found | {"notes": (*notes, *found["notes"])},
             names=panel.names,
-            model=fitted,
+            input_names=panel.input_names,
+            path_names=panel.path_names,
             penalty=penalty,
-            lam=tuning.lam,
-            gap=final.solution.gap,
-            problem=final.problem,
-            uncertainty=errors,
-            validation=record,
-            jumps=evidence.jumps,
-            jump_times=tuple(panel.labels(evidence.jumps.rows)),
-            reverting=reverts,
-            steps=sum(block.steps for block in evidence.raw),
+            jump_times=tuple(panel.labels(found["jumps"].rows)),
             unit=panel.unit,
+            clock=panel.clock,
+            recent=panel.tail(RECENT_ROWS),
             last=panel.last,
             last_time=panel.last_time,
-            path_names=panel.path_names,
-            notes=(*panel.notes, *_notes(panel, evidence, final, reason)),
         )
-
-
-def _notes(panel: Panel, evidence: Evidence, final: Final, reason: str | None) -> list[str]:
-    notes = [final.note] if final.note else []
-    moves = np.array([block.moves.diagonal() for block in evidence.raw])
-    still = [name for name, flat in zip(panel.names, (moves == 0).any(axis=0), strict=True) if flat]
-    if still and evidence.raw[0].steps > 5:
-        notes.append(
-            f"Little can be learned of series with no moves in a fifth of the data: {listing(still)}."
-        )
-    if reason is not None:
-        notes.append(f"There are no standard errors, because {reason}.")
-    return notes
-
-
-def _adapted(panel: Panel, evidence: Evidence, **fields: Any) -> Fit:
-    """A Fit from the records of this estimator."""
-    from dataclasses import replace
-
-    from cvxou.estimation_new import model, records
-    from cvxou.results.inference import two_sided
-
-    old, errors, d = fields["model"], fields["uncertainty"], len(panel.names)
-    plain = model.Model.plain(old.drift, old.noise_cov, old.centre, old.dt, old.exact)
-    same = ("velocity", "shock_cov", "shocks", "path_centres")
-    fields["model"] = replace(plain, **{name: getattr(old, name) for name in same})
-    scores = np.zeros((d, d))
-    if errors:
-        p_values = two_sided(errors.estimate, errors.stderr, errors.dof) + np.diag(np.full(d, np.nan))
-        fields["uncertainty"] = records.Uncertainty(
-            errors.estimate, errors.stderr, errors.dof, p_values, np.zeros((d, 0))
-        )
-        scores = np.nan_to_num(np.abs(errors.estimate / errors.stderr)) * (1 - np.eye(d))
-    precision = np.linalg.pinv(old.shock_cov)
-    partial = np.eye(d) - precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()) + 1e-300)
-    z = partial * fields["steps"] ** 0.5
-    return Fit(
-        **fields,
-        input_names=(),
-        clock=panel.clock,
-        lam_rule="tuned on held-out data",
-        evidence=records.Evidence(scores, np.ones((d, d)), partial, z, 0 * z, np.abs(z)),
-        findings=(),
-        path_sums=None,
-        recent=panel.tail(512),
-    )

@@ -169,6 +169,11 @@ class Panel:
         panel._origins, panel._offset = self._origins[paths] - start, self._offset + start
         return panel
 
+    def without(self, series: Index) -> "Panel":
+        """The same rows, less the series at these positions."""
+        names = tuple(np.delete(np.array(self.names, dtype=object), series))
+        return replace(self, names=names, _columns=np.delete(self._columns, series))
+
     def head(self, rows: int) -> Chunk:
         """The first rows, as one chunk with no lead."""
         return self._chunk(0, min(rows, self.rows), 0)

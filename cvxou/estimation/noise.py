@@ -1,80 +1,88 @@
-"""The covariance of the continuous noise, with correlations shrunk as far as the data ask."""
+"""Sigma Sigma' from the residuals, with its correlations shrunk as far as the data ask."""
 
 import numpy as np
 
 from cvxou.checks import Array
-from cvxou.estimation.sums import Regression, Sums
-from cvxou.linalg import factor, is_diagonal, unit_diagonal
+from cvxou.estimation.model import Model, filtered_cov
+from cvxou.estimation.regression import Regression
+from cvxou.estimation.spike_and_slab import posterior
+from cvxou.linalg import is_diagonal, unit_diagonal
 
-ROWS_PER_SERIES = 3
-"""With fewer steps than this for each series, least squares is too noisy to stand in for the truth."""
-
-
-def rough_rate(regression: Regression) -> Array:
-    """Least squares where the steps can afford it, and otherwise each series on its own."""
-    return regression.least_squares if _ample(regression) else np.diag(regression.own_rates)
+FLOOR = 1e-12
+"""The least variance of a step, as a share of the increments' own. Below it lies only rounding."""
 
 
-def noise_cov(regression: Regression, unsteadiness: float) -> Array:
-    """The covariance of the residuals per unit of time. It is diagonal unless correlations are evident."""
-    size = len(regression.gram)
-    if _ample(regression):
-        square, used = regression.least_residual_square(), size + 1
-    else:
-        square, used = regression.residual_square(rough_rate(regression)), 2
-    kept = 1 - np.minimum(regression.replaced, 0.5)  # undo the boost that the kept increments were given
-    floor = 1e-10 * regression.square.diagonal() + 1e-12 / regression.time
-    variances = np.maximum(square.diagonal(), floor) * kept**2 / max(regression.steps - used, 1)
-    scale = 1 / np.sqrt(np.maximum(square.diagonal(), floor))
-    correlation = _shrink((square + square.T) / 2 * scale * scale[:, None], unsteadiness / regression.steps)
-
-    # A replaced residual lacks the part that the other series do not explain.
-    unexplained = 1.0 if is_diagonal(correlation) else 1 / factor(correlation).inverse().diagonal()
-    deviations = np.sqrt(variances)
-    covariance = correlation * deviations * deviations[:, None]
-    covariance[np.diag_indices(size)] += variances * unexplained * (1 / kept - 1)
-    return covariance
+def innovation_square(model: Model, data: Regression, moves: Array) -> Array:
+    """For each bin, the sum of innovation innovation' as it would be with every cell seen and nothing fitted."""
+    square, whole = data.residual_square(moves), np.tensordot(data.dof, data.covariances, 1).diagonal()
+    fitted = np.minimum(np.count_nonzero(model.coef, axis=1), 0.9 * data.steps)
+    roots = np.sqrt(data.steps / (data.steps - fitted))
+    square = square * roots * roots[:, None]
+    if not data.unseen.any():
+        return square
+    # The filter's variance for the unseen part is rescaled by what the seen part shows.
+    unseen = data.unseen * (data.steps / data.counts.sum())
+    expected = np.maximum(whole - unseen.sum(axis=0).diagonal(), 0.01 * whole)
+    roots = np.sqrt(np.maximum(square.sum(axis=0).diagonal(), 0) / expected)
+    return square + unseen * roots * roots[:, None]
 
 
-def is_correlated(noise_cov: Array) -> bool:
-    """Whether the others' noise explains enough of some series' for a fit to gain by it: about 3%."""
-    return bool(np.sum(unit_diagonal(noise_cov) ** 2, axis=1).max() > 1.03)
+def diffusion(model: Model, data: Regression, moves: Array) -> tuple[Array, Array]:
+    """One Newton step towards the Sigma Sigma' that explains the short steps' residuals.
 
-
-def unsteadiness(blocks: list[Sums]) -> float:
-    """How much more the increments' correlations vary between blocks than Gaussian sampling explains."""
-    if len(blocks) < 2 or len(blocks[0].moves) < 2:
-        return 1.0
-    correlations = np.stack([unit_diagonal(block.moves) for block in blocks])
-    per_step = np.sum((1 - correlations.mean(axis=0) ** 2) ** 2)
-    expected = per_step * np.mean([1 / block.steps for block in blocks])
-    return max(float(correlations.var(axis=0, ddof=1).sum() / (expected + 1e-12)), 1.0)
-
-
-def _ample(regression: Regression) -> bool:
-    return regression.steps > ROWS_PER_SERIES * (len(regression.gram) + 1)
-
-
-def _shrink(correlation: Array, variance: float) -> Array:
-    """Shrink by the share of the correlations' energy that is sampling noise; `variance` is a null one's.
-
-    Evident correlations and the rest are shrunk apart, so that a few strong ones survive among many nulls.
+    Also return, for each series, a number whose product with another's is the variance of their correlation.
     """
-    size = len(correlation)
-    energy = correlation**2
-    np.fill_diagonal(energy, 0)
-    noise = variance * (1 - energy) ** 2
-    np.fill_diagonal(noise, 0)
-    evident = energy > min(variance * (4 * np.log(size) + 6), 0.99)
-    shrunk = np.zeros_like(correlation)
-    for group in (evident, ~evident):
-        share = noise[group].sum() / max(energy[group].sum(), 1e-300)
-        if share < 0.5 and (evident.any() or size > 8):  # among a few, chance alone can lower the share
-            shrunk += correlation * group * (1 - share)
-    np.fill_diagonal(shrunk, 1)
-    if is_diagonal(shrunk):
-        return shrunk
-    # An eigenvalue below this is within the error of the estimate, and the precision would magnify that.
-    least, lowest = min(size * variance, 0.5), np.linalg.eigvalsh(shrunk)[0]
-    blend = max(least - lowest, 0) / (1 - lowest)
-    return (1 - blend) * shrunk + blend * np.eye(size)
+    near = (data.lengths < 3 * model.dt) & (data.dof > 0)
+    near = near if near.any() else data.dof >= 0
+    lengths, dof, variances = data.lengths[near], np.maximum(data.dof[near], 1e-9), model.measurement_var
+    step, count = float(dof @ lengths / dof.sum()), dof.sum()
+    steps = model.steps(np.r_[lengths, step / 2], noise=True, tol=1e-9)
+    total = innovation_square(model, data, moves)[near].sum(axis=0) / count
+    seen = total
+    if variances.any():
+        carried = steps.transition[:-1] @ filtered_cov(total, variances) @ steps.transition[:-1].mT
+        seen = total - np.diag(variances) - np.tensordot(dof / count, carried, 1)
+    error = seen - np.tensordot(dof / count, steps.noise[:-1], 1)
+    if (
+        model.exact
+    ):  # undo the decay within a step: exactly for each series' own, and to mid-step for the rest
+        back, halves = np.linalg.inv(steps.transition[-1]), model.generator.diagonal() * step / 2
+        rates = np.maximum(np.abs(halves + halves[:, None]), 1e-6)
+        error = back @ error @ back.T * (rates / np.sinh(rates))
+    estimate = model.diffusion + (error + error.T) / (2 * step)
+    least = FLOOR * model.shock_cov.diagonal() / model.dt + 0.02 * total.diagonal() / step
+    np.fill_diagonal(estimate, np.maximum(estimate.diagonal(), least))
+    hidden = total.diagonal() / np.maximum(seen.diagonal(), 0.02 * total.diagonal() + 1e-300)
+    return estimate, np.maximum(hidden, 1) / np.maximum(data.seen.diagonal(), 0.05) / np.sqrt(count)
+
+
+def shrunk(covariance: Array, errors: Array) -> Array:
+    """Spike-and-slab shrinkage of Fisher's z for each correlation. If all are large, it leaves them alone."""
+    size, deviations = len(covariance), np.sqrt(covariance.diagonal())
+    if size == 1:
+        return covariance
+    upper = np.triu(np.ones((size, size), bool), 1)
+    correlations = np.clip(unit_diagonal(covariance)[upper], -1 + 1e-12, 1 - 1e-12)
+    power, estimates = 1 / np.outer(errors, errors)[upper], np.arctanh(correlations)
+    probability, slab = posterior((estimates**2 * power)[:, None], power[:, None])
+    result = np.zeros((size, size))
+    result[upper] = np.tanh(estimates * np.maximum(2 * probability - 1, 0) / (1 + 1 / (slab * power)))
+    result += result.T + np.eye(size)
+    if not is_diagonal(result):
+        # An eigenvalue below this is within the error of the estimate, and the precision would magnify that.
+        least = min(size * np.median(errors) ** 2, 0.5)
+        if np.abs(result).sum(axis=1).max() > 2 - least:
+            result = with_least_eigenvalue(result, least)
+    return result * deviations * deviations[:, None]
+
+
+def with_least_eigenvalue(correlations: Array, least: float) -> Array:
+    """Blended with the identity, as little as will do."""
+    lowest = min(np.linalg.eigvalsh(correlations)[0], least)
+    blend = (least - lowest) / (1 - lowest)
+    return (1 - blend) * correlations + blend * np.eye(len(correlations))
+
+
+def is_correlated(covariance: Array) -> bool:
+    """Whether the others' noise explains enough of some series' to be worth the cost of using it: 3%."""
+    return bool(np.sum(unit_diagonal(covariance) ** 2, axis=1).max() > 1.03)

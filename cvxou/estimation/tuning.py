@@ -1,127 +1,76 @@
-"""Choose lam, and whether to use the noise's correlations, on held-out blocks."""
+"""Akaike's criterion along a path of penalties: the choice of lam, and the skill to expect on new data."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 
 from cvxou.checks import Array
-from cvxou.estimation.estimator import Estimator, Recipe, prepare
-from cvxou.estimation.folds import Judge, Trial, cross_validate
-from cvxou.estimation.passes import Evidence
+from cvxou.convex.loss import Loss
+from cvxou.convex.problem import Problem
+from cvxou.estimation.newton import minimise
 from cvxou.estimation.records import Validation
-from cvxou.estimation.standard import ONE
+from cvxou.solvers import solve
 
-GRID = 2 ** np.concatenate([[8, 6, 4, 3, 2], np.arange(1.5, -3, -0.5), np.arange(-3, -11, -1)])
-"""lam is in standard errors, so one grid serves all data."""
+LAMS = 2.0 ** np.arange(4, -5.1, -0.5)
+"""In standard errors, falling."""
 
-BATCH = 3
-MIN_BLOCK_STEPS = 2
-PLOTTED_ENTRIES = 200
+PATIENCE = 3
+"""The path stops this many values after the criterion's minimum."""
 
-
-@dataclass(frozen=True)
-class Tuning:
-    estimator: Estimator
-    """On all the data."""
-    lam: float
-    lams: Array
-    losses: Array
-    """(lams, folds), less those at the first lam."""
-    skills: Callable[[], tuple[float, float] | None]
-    """Scores the choice and the diagonal-only model. It is left to the caller, who can fit meanwhile."""
+SHOWN = 12
+"""The entries whose path is kept."""
 
 
-def tune(evidence: Evidence, recipe: Recipe, lam: float | None, threads: int) -> Tuning:
-    """Settle whether to use the noise's correlations, and choose lam if it is None."""
-    blocks, euler = evidence.clean, evidence.whole
-    if len(blocks) < 4 or min(block.steps for block in blocks) < MIN_BLOCK_STEPS:
-        lam = _untuned(recipe) if lam is None else lam
-        return Tuning(prepare(euler, recipe), lam, np.empty(0), np.empty((0, 0)), lambda: None)
+def criterion_path(problem: Problem, steps: float) -> Iterator[tuple[float, float, Array]]:
+    """Each lam, its corrected Akaike criterion, and its solution.
 
-    judge = cross_validate(evidence, recipe, threads)
-    if judge.whole.standard.loss.coupled and recipe.noise_cov is None and recipe.penalty != "none":
-        # The correlations must prove their worth on short data, and on long data must do no clear harm.
-        adaptive, apart = replace(recipe, penalty="adaptive"), replace(recipe, correlated=False)
-        with_them = judge if recipe.penalty == "adaptive" else cross_validate(evidence, adaptive, threads)
-        without = cross_validate(evidence, replace(adaptive, correlated=False), threads)
-        needed = 1 if euler.steps < 100 * len(euler.gram) else -1
-        if judge.lead(with_them.trials(ONE)[0], without.trials(ONE)[0]) < needed:
-            judge = without if recipe.penalty == "adaptive" else cross_validate(evidence, apart, threads)
-        del with_them, without
-
-    lams, trials = _search(judge) if lam is None else (np.empty(0), [])
-    chosen = float(lams[_choose(judge, lams, trials, recipe)]) if lam is None else lam
-    losses = np.reshape([trial.losses - trials[0].losses for trial in trials], (len(lams), len(judge.folds)))
-    return Tuning(judge.whole, chosen, lams, losses, partial(_skills, judge, chosen))
+    The degrees of freedom are the non-zero entries (Zou, Hastie and Tibshirani, 2007), and for Slope the
+    distinct sizes among them (Minami, 2020).
+    """
+    coef, values, count = np.zeros_like(problem.cross), [], steps * len(problem.cross)
+    for lam in LAMS.tolist():
+        coef = solve(problem, lam, 1e-7, start=coef, threads=1).coef
+        sizes = np.abs(coef[problem.penalised & (coef != 0)])
+        dof = np.sum(problem.free) + len(np.unique(sizes.round(9)) if problem.penalty == "slope" else sizes)
+        values.append(float(problem.loss.value(coef)) + dof * count / max(count - dof - len(coef), 1))
+        yield lam, values[-1], coef
+        if len(values) > np.argmin(values) + PATIENCE and values[-1] > min(values):
+            return
 
 
-def _skills(judge: Judge, lam: float) -> tuple[float, float]:
-    ours = judge.skill(lambda fold: fold.rates(fold.estimator.settle(lam)[0]))
-    return ours, judge.skill(lambda fold: fold.diagonal)
+def best_lam(problem: Problem, steps: float) -> float:
+    return min(criterion_path(problem, steps), key=lambda point: point[1])[0]
 
 
 def validation(
-    tuning: Tuning, skills: tuple[float, float] | None, estimator: Estimator, scale: Array
-) -> Validation | None:
-    """The record of the tuning, with the entries that grow largest along the final `estimator`'s path."""
-    if skills is None:
-        return None
-    path = estimator.path(tuning.lams) if len(tuning.lams) else np.empty((0, *estimator.weights.shape))
-    strength = (
-        np.abs(path).max(axis=0, initial=0) * (estimator.recipe.pattern == 1) * estimator.standard.units
-    )
-    entries = np.flatnonzero(strength)
-    rows, columns = np.divmod(entries[np.argsort(-strength.flat[entries])[:PLOTTED_ENTRIES]], len(scale))
-    values = path[:, rows, columns] * scale[rows] / scale[columns]
-    return Validation(
-        tuning.lams,
-        tuning.losses.sum(axis=1),
-        _stderr(tuning.losses),
-        np.column_stack([rows, columns]),
-        values,
-        *skills,
-    )
+    problem: Problem, coef: Array, units: Array, steps: float, shares: Array, path: bool
+) -> Validation:
+    """The record for `Fit`.
 
-
-def _search(judge: Judge) -> tuple[Array, list[Trial]]:
-    """From a lam that leaves no edges, go down the grid until the loss has clearly turned."""
-    top = max(2.0, judge.whole.ceiling(), *(fold.estimator.ceiling() for fold in judge.folds))
-    lams = np.append(top, GRID[top > GRID])
-    trials = judge.trials(lams[lams > 0.6])
-    while len(trials) < len(lams):
-        best = _best(trials)
-        if best < len(trials) - 1 and judge.lead(trials[best], trials[-1]) > 1:
-            break
-        trials += judge.trials(lams[len(trials) : len(trials) + BATCH])
-    return lams[: len(trials)], trials
-
-
-def _best(trials: list[Trial]) -> int:
-    return int(np.argmin([trial.losses.sum() for trial in trials]))
-
-
-def _untuned(recipe: Recipe) -> float:
-    """With nothing to hold out: the learned weights as they are, or a level that noise rarely passes."""
-    return float(np.sqrt(2 * np.log(2 * recipe.pattern.size))) if recipe.penalty == "lasso" else 1.0
-
-
-def _choose(judge: Judge, lams: Array, trials: list[Trial], recipe: Recipe) -> int:
-    """The best lam, with two brakes on the noise of validation.
-
-    The adaptive weights stand as learned, at lam = 1, unless clearly beaten. And edges must beat having none.
-    Series that do not revert cast doubt on the weights: they loosen the first brake and tighten the second.
+    Args:
+        shares: Each series' squared one-step error on the data, over a random walk's.
+        path: Whether there is a penalty to follow.
     """
-    chosen, doubt = _best(trials), 1 - recipe.reverting
-    if recipe.penalty == "adaptive":
-        one = lams.tolist().index(1)
-        chosen = chosen if judge.lead(trials[chosen], trials[one]) > 2 * (1 - doubt) ** 2 else one
-    gains = trials[0].losses - trials[chosen].losses
-    earned = judge.lead(trials[chosen], trials[0]) > 2.5 * doubt - 0.5 + 2 / len(recipe.pattern)
-    return chosen if earned and (recipe.stationary or gains.sum() > doubt * _stderr(gains)) else 0
+    d, gram = len(coef), problem.gram
+    own = np.tile(np.eye(d, dtype=bool), -(-coef.shape[1] // d))[:, : coef.shape[1]] | problem.free
+    apart = Loss(gram, -coef @ gram)
+    alone = minimise(apart, np.where(own & ~problem.forbidden, 0.0, np.inf), coef * own)
+    lost = np.vecdot((alone - coef) @ gram, alone - coef) / steps
 
+    def skill(rise: Array, entries: Array) -> float:
+        """Akaike's final prediction error."""
+        fitted = np.minimum(np.count_nonzero(entries, axis=1) + 1, 0.9 * steps)
+        return float(1 - np.mean(shares * (1 + rise) * (steps + fitted) / (steps - fitted)))
 
-def _stderr(losses: Array) -> Array:
-    """Of the sum over the folds, from their scatter."""
-    return losses.std(axis=-1, ddof=1) * np.sqrt(losses.shape[-1])
+    points = list(criterion_path(problem, steps)) if path else []
+    lams, values = (np.array([point[k] for point in points]) for k in (0, 1))
+    strength = np.abs(points[-1][2][:, :d]) * ~np.eye(d, dtype=bool) if path else np.zeros((d, d))
+    order = np.argsort(-strength, axis=None, kind="stable")[: min(np.count_nonzero(strength), SHOWN)]
+    entries = np.column_stack(np.divmod(order, d))
+    drifts = np.array([(point[2] / units)[tuple(entries.T)] for point in points]).reshape(
+        len(lams), len(entries)
+    )
+    loss = 2 * (values - values[:1]) / (steps * d)
+    return Validation(
+        lams, loss, np.zeros(len(lams)), entries, drifts, skill(0 * lost, coef), skill(lost, alone)
+    )

@@ -1,55 +1,82 @@
-"""Standard errors that no selection has touched, and the evidence for mean reversion."""
+"""The intervals and p-values of a fit, with variances raised wherever the model is known to fall short."""
 
 import numpy as np
+from scipy.special import fdtrc
 
 from cvxou.checks import Array, Mask
-from cvxou.estimation.passes import Evidence
+from cvxou.estimation import short_paths
+from cvxou.estimation.debiasing import unpenalised
+from cvxou.estimation.likelihood import Quadratic
+from cvxou.estimation.loop import Round
 from cvxou.estimation.records import Uncertainty
-from cvxou.estimation.sums import Regression
+from cvxou.linalg import factor
 
 MIN_DOF = 5
 
-
-def unsupported(regression: Regression, means: int) -> str | None:
-    """Why the data cannot give standard errors, if they cannot."""
-    if regression.steps - len(regression.gram) - means < MIN_DOF:
-        return f"{regression.steps} steps are too few for {len(regression.gram)} series"
-    if regression.gram_factor.singular:
-        return "some series are exact combinations of others"
-    return None
+BATCHES = 32
+"""If the innovations are still autocorrelated, their scores are summed over this many stretches of time."""
 
 
-def uncertainty(regression: Regression, evidence: Evidence, means: int) -> Uncertainty:
-    """Least squares without its small-sample bias, with variances raised where the noise is unsteady."""
-    size, estimate = len(regression.gram), regression.least_squares
-    dof, inverse = regression.steps - size - means, regression.gram_factor.inverse()
-    noise = regression.least_residual_square() / dof
-    variances = np.maximum(noise.diagonal(), 1e-14 * regression.square.diagonal() / dof)
-    stderr = np.sqrt(np.outer(variances, inverse.diagonal()) * np.maximum(evidence.inflation, 1))
-    bias = noise @ _memory(estimate, means, regression.time) @ inverse
-    limit = np.sqrt(size + means + 1) * stderr
-    units = evidence.scale[:, None] / evidence.scale
-    return Uncertainty((estimate - np.clip(bias, -limit, limit)) * units, stderr * units, float(dof))
+def uncertainty(
+    latest: Round, quadratic: Quadratic, support: Mask, units: Array, failed: bool
+) -> Uncertainty | None:
+    """In the data's units, which are those of `quadratic` over `units`. None if the steps are too few.
 
-
-def _memory(drift: Array, means: int, time: float) -> Array:
-    """K such that least squares overstates the drift by noise_cov K gram^-1, to first order in 1 / time.
-
-    K = (means + 1/2) A'^-1 + the sum of (a + A')^-1 over the eigenvalues a of A, for which a few quantiles of
-    the diagonal stand in. The inverses are damped at 2 / time, past which the expansion fails.
+    Args:
+        failed: Whether a test still rejects the model.
     """
-    identity = np.eye(len(drift))
-    groups = np.array_split(np.sort(drift.diagonal()), min(len(drift), 3))
-    result = np.zeros_like(drift)
-    for count, rate in [(means + 0.5, 0.0), *((len(group), group.mean()) for group in groups)]:
-        shifted = drift + rate * identity
-        result += count * np.linalg.solve(shifted @ shifted.T + (2 / time) ** 2 * identity, shifted)
-    return result
+    estimate, data, persistence = latest.estimate, latest.newton.data, latest.newton.persistence
+    model, lags = latest.state.model, latest.state.cross_lags
+    (d, p), own = model.coef.shape, np.arange(model.size)
+    if data.steps - d < MIN_DOF:
+        return None
+    common = np.r_[~persistence.walks, np.ones(p - d, bool)] & (data.steps > 2 * p)
+    found = unpenalised(estimate, quadratic, common, support, shared_mean=persistence.shared_mean)
+    result, alone = found.estimate.copy(), own[~common[:d]]
+    errors = np.sqrt(found.variance[alone, alone])
+    result[alone, alone] -= errors * persistence.bias(result[alone, alone] / errors)
+
+    # The true curvature scales the step from the fit, and the variance.
+    ratio = estimate.likelihood.curvature_ratio(estimate.point, quadratic)
+    if data.panel:
+        typical = latest.sample.walk.filter.typical
+        keeps, noise = (
+            1 + estimate.point.moves[typical].diagonal(),
+            estimate.likelihood.covariances[typical].diagonal(),
+        )
+        ratio[:, :d] /= short_paths.inflation(data, keeps, noise, estimate.likelihood.start)
+    result = quadratic.coef + (result - quadratic.coef) / ratio
+    inflation = 1 / ratio
+    inflation[:, :d] *= _sandwich(latest, quadratic, common[:d], failed)
+    inflation[:, :d] *= np.where(common[:d] | np.eye(d, dtype=bool), 1.0, persistence.spurious)
+    errors = np.sqrt(found.variance * inflation)
+    squares = found.chi_squares / inflation[:, :d] if lags > 1 else (result[:, :d] / errors[:, :d]) ** 2
+    dof = data.steps - max(common.sum(), min(support.sum(axis=1).max(), d))
+    p_values = fdtrc(lags, dof, squares / lags)
+    np.fill_diagonal(p_values, np.nan)
+
+    result, errors, fast, first = result / units, errors / units, own[model.fast], model.lags * d
+    drift, stderr = result[:, :d] * model.stretch, errors[:, :d] * np.abs(model.stretch)
+    drift[fast, fast] = model.fast_rates[fast]
+    stderr[fast, fast] = errors[fast, fast] * np.exp(model.fast_rates[fast] * model.dt)
+    return Uncertainty(drift, stderr, dof, p_values, errors[:, first : first + len(model.input_centre)])
 
 
-def reverting(euler: Regression, means: int) -> Mask:
-    """Whether each series on its own rejects a random walk, by a Dickey-Fuller test at about the 5% level."""
-    explained = euler.own_rates**2 * euler.gram.diagonal()
-    noise = (euler.square.diagonal() - explained) / max(euler.steps - 1 - means, 1)
-    critical = 1.22 * np.sqrt(means) + 1.64 if means else 1.95
-    return (euler.own_rates > 0) & (explained > critical**2 * noise)
+def _sandwich(latest: Round, quadratic: Quadratic, common: Mask, failed: bool) -> Array:
+    """White's variance over the plain one, wherever it is clearly larger; and that of batch means if need be."""
+    sample, d = latest.sample, len(common)
+    rows = sample.rows.design[:, :d].astype(np.float32)
+    ones = sample.rows.design[:, -d - 1].astype(np.float32)
+    rows -= np.outer(ones, ones @ rows / (ones @ ones))
+    rows /= np.sqrt(np.einsum("tj,tj->j", rows, rows)) + 1e-30
+    if common.sum() > 1:  # each source counts by what the others do not explain of it
+        inverse = np.eye(d)
+        inverse[np.ix_(common, common)] = factor(quadratic.gram[:d, :d][np.ix_(common, common)]).inverse()
+        rows = rows @ (inverse / np.abs(inverse).max(axis=0).clip(1e-300)).astype(np.float32)
+    rows *= rows
+    ratios = np.square(sample.innovations).T @ rows / (rows.sum(axis=0) + 1e-30)
+    ratios = np.where(ratios > 1 + 2 * np.sqrt(8 / sample.count), ratios, 1.0)
+    if failed and sample.count > 4 * BATCHES:
+        batches = np.arange(len(rows)) * BATCHES // len(rows)
+        ratios = np.maximum(ratios, sample.design_effects(batches)[:, None] / latest.state.design_effect)
+    return ratios

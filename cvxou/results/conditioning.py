@@ -10,8 +10,8 @@ import numpy as np
 
 from cvxou.checks import Array, Index
 from cvxou.data import Chunk
-from cvxou.estimation_new.filter import track
-from cvxou.estimation_new.model import Baseline, Model
+from cvxou.estimation.filter import track
+from cvxou.estimation.model import Baseline, Model
 from cvxou.results.dynamics import Recursion
 from cvxou.results.fitted import Fitted
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxou.checks import EPS, Array
-from cvxou.estimation_new.discretisation import flow
-from cvxou.estimation_new.model import Model
+from cvxou.estimation.discretisation import flow
+from cvxou.estimation.model import Model
 
 DIGITS = 24
 """A part of a step is taken to this many binary digits."""

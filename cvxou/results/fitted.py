@@ -12,8 +12,8 @@ from cvxou.checks import Array, Mask
 from cvxou.convex.problem import Problem
 from cvxou.data import Chunk
 from cvxou.data.clock import Clock
-from cvxou.estimation_new.model import Model
-from cvxou.estimation_new.records import Evidence, Finding, Jumps, PathSums, Uncertainty, Validation
+from cvxou.estimation.model import Model
+from cvxou.estimation.records import Evidence, Finding, Jumps, PathSums, Uncertainty, Validation
 from cvxou.results import dynamics
 
 

@@ -9,8 +9,8 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from cvxou import checks
 from cvxou.checks import Array, Index
-from cvxou.estimation_new.model import Model
-from cvxou.estimation_new.records import Evidence, Uncertainty
+from cvxou.estimation.model import Model
+from cvxou.estimation.records import Evidence, Uncertainty
 from cvxou.results.dynamics import standardised
 from cvxou.results.fitted import Fitted
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from cvxou.checks import EPS, Array
 from cvxou.data.names import listing
-from cvxou.estimation_new.records import PathSums
+from cvxou.estimation.records import PathSums
 from cvxou.results.dynamics import standardised
 from cvxou.results.fitted import Fitted
 from cvxou.results.inference import frame, passing, q_values, two_sided

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxou.checks import Array, Index
-from cvxou.estimation_new.filter import CUT
-from cvxou.estimation_new.model import Model
+from cvxou.estimation.filter import CUT
+from cvxou.estimation.model import Model
 from cvxou.runtime import kernel
 from cvxou.simulation import covariance_root
 

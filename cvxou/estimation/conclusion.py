@@ -1,0 +1,231 @@
+"""From the loop's last round to the certified solution and its records, in the data's own units."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvxou.checks import Array, Mask
+from cvxou.convex.certificate import Solution
+from cvxou.convex.problem import Problem
+from cvxou.data.names import listing
+from cvxou.estimation import noise, start, tuning
+from cvxou.estimation.debiasing import beside_chosen
+from cvxou.estimation.evidence import evidence
+from cvxou.estimation.loop import Loop, Round
+from cvxou.estimation.model import Model
+from cvxou.estimation.newton import Penalty
+from cvxou.estimation.records import Evidence, Finding, Jumps, PathSums, Uncertainty
+from cvxou.estimation.sample import Check
+from cvxou.estimation.spike_and_slab import posterior
+from cvxou.estimation.terms import MODULES, TERMS, subjects
+from cvxou.estimation.uncertainty import uncertainty
+from cvxou.solvers import solve
+
+EXACT = 1e-7
+"""With a penalty that is stated in advance, the Newton steps go on until they are this many standard errors."""
+
+SHOCK_VALUES = 2**16
+"""The size of the sample of forecast errors that a model keeps."""
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """The part of `Fit` that estimation fills in."""
+
+    model: Model
+    lam: float
+    lam_rule: str
+    gap: float
+    problem: Problem
+    units: Array
+    uncertainty: Uncertainty | None
+    evidence: Evidence
+    findings: tuple[Finding, ...]
+    path_sums: PathSums | None
+    validation: Any
+    """A function that makes it, since few users ask for it."""
+    jumps: Jumps
+    reverting: Mask
+    steps: int
+    notes: tuple[str, ...]
+
+
+def conclude(loop: Loop) -> Conclusion:
+    """Find the terms with the adaptive penalty, and then fit them with the one that was asked for."""
+    searched, checks = loop.search()
+    latest, penalty, rule = _penalised(loop, searched)
+    estimate, data, scale = latest.estimate, latest.newton.data, loop.scale
+    problem, solution = certified(latest, penalty)
+    model = finished(latest, solution, shrink=loop.request.penalty == "adaptive" and penalty.lam > 0)
+    d, to_data = model.size, replace(model, coef=np.ones_like(model.coef)).rescaled(scale).coef
+
+    quadratic = estimate.likelihood.quadratic(estimate.point)
+    support = _support(searched, quadratic)
+    found = beside_chosen(
+        quadratic.loss(latest.newton.least_ridge), quadratic.coef, support, d, latest.state.cross_lags
+    )[1]
+    findings = _findings(loop, latest, checks)
+    errors = uncertainty(
+        latest, quadratic, support, quadratic.units / to_data, any(f.failed for f in findings)
+    )
+
+    units = estimate.units / to_data
+    units[:, :d] /= np.where(model.stretch != 0, model.stretch, 1.0)
+    sizes, jumps = latest.sample.moments.sizes, latest.sample.moments.jumps
+    seasonal = (
+        np.diff(model.baseline(latest.sample.rows.times[:2000]), axis=0)
+        if model.baseline.coef.size
+        else np.zeros((1, d))
+    )
+    shares = sizes[2] / np.maximum(sizes[3] + sizes[1] * np.mean(seasonal**2, axis=0), 1e-300)
+    judge = partial(tuning.validation, problem, solution.coef, units, data.steps, shares, penalty.lam > 0)
+    rows, series = jumps.largest.table[:, :2].T.astype(np.intp)
+    return Conclusion(
+        model=model.rescaled(scale),
+        lam=penalty.lam,
+        lam_rule=rule,
+        gap=solution.gap,
+        problem=problem,
+        units=units,
+        uncertainty=errors,
+        evidence=evidence(latest, found, quadratic.units),
+        findings=findings,
+        path_sums=_path_sums(latest, scale[:d]),
+        validation=judge if data.steps >= 10 else None,
+        jumps=Jumps(jumps.counts, rows, series, jumps.largest.table[:, 2] * scale[series]),
+        reverting=latest.newton.persistence.reverting,
+        steps=jumps.steps,
+        notes=tuple(_notes(loop, latest, model, errors)),
+    )
+
+
+def _penalised(loop: Loop, searched: Round) -> tuple[Round, Penalty, str]:
+    """The fit with the user's penalty, that penalty, and how its lam was chosen."""
+    request, pattern, loss = loop.request, searched.state.pattern, searched.estimate.loss
+    lam, rule = request.lam, "as given"
+    if request.penalty == "none" or lam == 0:
+        penalty = Penalty("lasso", 0.0, pattern)
+    elif request.penalty == "adaptive":
+        if lam in (None, 1):
+            return (
+                searched,
+                Penalty(),
+                "at which the learned weights give the posterior means" if lam is None else rule,
+            )
+        assert lam is not None
+        penalty = Penalty("lasso", lam, searched.estimate.weights / np.where(pattern == 0, lam, 1.0))
+    else:
+        if lam is None:
+            lam = tuning.best_lam(
+                Problem(loss.gram, loss.cross, request.penalty, loss.precision, pattern),
+                searched.newton.data.steps,
+            )
+            rule = "the best of a grid by Akaike's criterion"
+        penalty = Penalty(request.penalty, lam, pattern)
+    return loop.agree(searched.state, penalty, tol=EXACT), penalty, rule
+
+
+def certified(latest: Round, penalty: Penalty) -> tuple[Problem, Solution]:
+    """The last convex problem, solved with a certificate."""
+    estimate, loss = latest.estimate, latest.estimate.loss
+    problem = Problem(loss.gram, loss.cross, penalty.norm, loss.precision, estimate.weights)
+    coef = estimate.state.model.coef * estimate.units
+    return problem, solve(problem, penalty.lam, start=coef, threads=latest.newton.threads)
+
+
+def finished(latest: Round, solution: Solution, shrink: bool) -> Model:
+    """The model that forecasts, in standard units: its errors include the jumps."""
+    model, data, sample = latest.state.model, latest.newton.data, latest.sample
+    model = replace(model, coef=solution.coef / latest.estimate.units)
+    model, jumps, walk = (
+        start.with_fast(model, model.fast, data.steps),
+        sample.moments.jumps,
+        sample.walk.filter,
+    )
+    # Each bin's squares are scaled to the typical step's.
+    variances, typical = walk.covariances.diagonal(0, 1, 2), walk.covariances[walk.typical].diagonal()
+    near = (data.lengths < 3 * model.dt) | (data.dof[data.lengths < 3 * model.dt].sum() == 0)
+    roots = np.sqrt(typical / variances)[near]
+    squares = (
+        noise.innovation_square(model, data, latest.estimate.point.moves)[near]
+        * roots[:, None]
+        * roots[:, :, None]
+    )
+    covariance = squares.sum(axis=0) / data.dof[near].sum() + jumps.square / jumps.steps
+    covariance = (covariance + covariance.T) / 2
+    np.fill_diagonal(
+        covariance, np.maximum(covariance.diagonal(), model.diffusion.diagonal() * model.dt * 0.02)
+    )
+
+    stepped = np.flatnonzero(sample.rows.ratios > 0)
+    count = min(len(stepped), max(SHOCK_VALUES // model.size, 64), 2000)
+    rows = stepped[np.linspace(0, len(stepped) - 1, count).astype(np.intp)]
+    shocks = sample.rows.residuals[rows] * np.sqrt(
+        typical / variances[sample.rows.bins[rows]] / sample.rows.ratios[rows, None]
+    )
+    fills = np.sqrt(typical) * np.random.default_rng(0).standard_normal(1) * 0
+    model = replace(model, shock_cov=covariance, shocks=np.where(np.isnan(shocks), fills, shocks))
+    if not shrink:
+        return model
+    # Most series have no steady rise or fall, so the velocity has a spike at zero too.
+    power = (data.counts @ data.lengths * model.dt / covariance.diagonal())[:, None]
+    probability, slab = posterior(model.velocity[:, None] ** 2 * power, np.ones_like(power), prior=(1, 1))
+    return replace(model, velocity=model.velocity * np.maximum(2 * probability - 1, 0) * slab / (1 + slab))
+
+
+def _support(searched: Round, quadratic: Any) -> Mask:
+    """The entries beside which the others are tested. A rate is among them only if it is evident."""
+    support, d = (searched.state.model.coef != 0) | (searched.state.pattern == 0), searched.state.model.size
+    persistence = searched.newton.persistence
+    if persistence.walks.any():
+        found = beside_chosen(quadratic.loss(searched.newton.least_ridge), quadratic.coef, support, d, 1)[1]
+        evident = replace(persistence, statistics=np.sqrt(found.chi_squares.diagonal())).reverting
+        support[np.diag_indices(d)] &= ~persistence.walks | evident
+    return support
+
+
+def _findings(loop: Loop, latest: Round, checks: dict[str, Check]) -> tuple[Finding, ...]:
+    findings = []
+    for name, term in MODULES.items():
+        check, words = checks[name], term.describe(latest.state, loop.panel)
+        action = words
+        if check.rejected:
+            action = f"{words} The innovations still show {term.TEST}, which the standard errors allow for as far as they can.".strip()
+        if words or not np.isnan(check.p_value):
+            used = name if words and name in TERMS else ""
+            findings.append(
+                Finding(
+                    term.TEST,
+                    float(check.statistic),
+                    float(check.p_value),
+                    used,
+                    action,
+                    bool(check.rejected),
+                )
+            )
+    return tuple(findings)
+
+
+def _path_sums(latest: Round, scale: Array) -> PathSums | None:
+    sums, square = subjects.path_sums(latest.sample), np.outer(scale, scale)
+    return sums and PathSums(sums.gram * square, sums.cross * square, sums.variances * scale**2, sums.steps)
+
+
+def _notes(loop: Loop, latest: Round, model: Model, errors: Uncertainty | None) -> list[str]:
+    names, data, notes = np.array(loop.panel.names, dtype=object), latest.newton.data, []
+    if model.fast.any():
+        notes.append(
+            f"Too fast for the step, so that only a lower limit of the rate is known: {listing(list(names[model.fast]))}."
+        )
+    still = latest.sample.moments.sizes[1] < 0.01 * data.counts.sum()
+    if still.any():
+        notes.append(f"Little can be learned of series that hardly ever move: {listing(list(names[still]))}.")
+    if outliers := int(latest.sample.moments.jumps.outliers.sum()):
+        notes.append(f"{outliers:,} values that the next row undid were treated as missing.")
+    if errors is None:
+        notes.append(
+            f"There are no standard errors, because {data.steps:.0f} steps are too few for {model.size} series."
+        )
+    return notes

@@ -1,0 +1,163 @@
+"""The Gaussian likelihood of the steps under the exact transition, and its quadratic model at a point.
+
+Over a step of length h the expected increment is -integral(h) coef z, which is not linear in coef. The
+gradient here is exact. For the curvature, z is carried forward and the residual back to the middle of the
+step, which leaves one Kronecker product and so a problem of the paper's form (1.9).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cvxou.checks import Array
+from cvxou.convex.loss import Loss
+from cvxou.estimation.model import Model, innovation_cov
+from cvxou.estimation.noise import is_correlated
+from cvxou.estimation.regression import Regression, pope_bias
+from cvxou.estimation.short_paths import StationaryStart, adjustment
+
+NODES, WEIGHTS = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0]), np.array([5, 8, 5]) / 18
+"""Three-point Gauss-Legendre quadrature over a step."""
+
+DRIVER_WEIGHT = 1e-4
+"""The share of its weight that the likelihood keeps along a hidden driver's loadings."""
+
+
+class Point:
+    """A model with its flow to each node of each length of step."""
+
+    def __init__(self, model: Model, lengths: Array) -> None:
+        self.model, self.lengths, shape = model, lengths, (4, len(lengths), model.size, model.size)
+        steps = model.steps(np.outer(np.r_[NODES, 1.0], lengths).ravel(), tol=1e-10)
+        self.transitions, integrals = steps.transition.reshape(shape), steps.integral.reshape(shape)
+        self.moves = -integrals[-1] @ model.coef
+        self.carried = integrals[:-1] * (~model.fast & model.exact)[:, None]
+        """At a node, the regressor X has become X - carried coef z."""
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """Minus the log-likelihood near `coef`, as a function of B = model.coef * units.
+
+    One unit of B is about one standard error of an entry that is fitted alone.
+    """
+
+    coef: Array
+    gradient: Array
+    gram: Array
+    precision: Array
+    coupled: bool
+    """Whether the precision's correlations are worth their cost. The gradient holds them either way."""
+    units: Array
+
+    def loss(self, ridge: float) -> Loss:
+        """With a Levenberg-Marquardt ridge around `coef`, which moves no fixed point."""
+        gram = self.gram + ridge * np.eye(len(self.gram))
+        precision = self.precision if self.coupled else np.diag(self.precision.diagonal())
+        return Loss(gram, self.gradient - Loss(gram, self.coef, precision).curvature(self.coef), precision)
+
+
+class Likelihood:
+    """Half the sum over the steps of residual' precision residual, with the precisions held at `model`'s."""
+
+    def __init__(self, data: Regression, model: Model, bin_weights: Array, scatter: float = 0.0) -> None:
+        self.data, self.model, lengths = data, model, data.lengths
+        steps = model.steps(lengths, noise=True, tol=1e-10)
+        typical = int(np.abs(np.log(lengths / model.dt)).argmin())
+        self.covariances = covariances = innovation_cov(
+            steps.transition, steps.noise, model.measurement_var, typical
+        )
+        precisions = np.linalg.inv(covariances)
+        if (loadings := model.drivers.loadings).size:
+            pulls = precisions @ loadings
+            precisions -= (1 - DRIVER_WEIGHT) * pulls @ np.linalg.solve(loadings.T @ pulls, pulls.mT)
+        self.precisions = precisions * bin_weights[:, None, None]
+        self.cross = data.cross
+        shares = (data.counts / data.counts.sum())[:, None, None]
+        self.start, self.weight = None, bin_weights[0]
+        if data.panel:
+            noise = np.sum(covariances * shares, axis=0)
+            self.start = StationaryStart(data, noise) if StationaryStart.holds(model, data) else None
+            self.cross = self.cross + adjustment(model, data, noise, self.start) * shares
+        if scatter:  # slow subjects stray further and so count for more, which has the form of Pope's bias
+            self.cross = self.cross.copy()
+            self.cross[..., : model.size] -= (
+                scatter * steps.noise[typical] @ pope_bias(model, data, 0) * shares
+            )
+
+    def residual_cross(self, point: Point) -> Array:
+        """The sum of residual z' in each bin."""
+        return self.cross - self.data.response @ (point.moves - self.data.moves) @ self.data.gram
+
+    @cached_property
+    def information(self) -> Array:
+        """What one step says of its own expected increment, when the filter hides part of it."""
+        return self.data.catch_up[:, None] * (self.precisions @ self.data.response)
+
+    def rise(self, before: Point, after: Point) -> float:
+        """How much the value grows between two points."""
+        change = after.moves - before.moves
+        pull = self.data.catch_up[:, None] * (self.precisions @ self.residual_cross(before))
+        rise = float(np.vdot(self.information @ change @ self.data.gram / 2 - pull, change))
+        if self.start:
+            rise += self.weight * (self.start.value(after.moves[0]) - self.start.value(before.moves[0]))
+        return rise
+
+    def _sums(self, point: Point) -> tuple[Array, Array]:
+        """The sums of z z' and of residual z', with what a stationary start adds to them."""
+        gram, cross, moves = self.data.gram, self.residual_cross(point), point.moves[0]
+        return (
+            (gram + self.start.gram(moves), cross + self.start.cross(moves)) if self.start else (gram, cross)
+        )
+
+    def quadratic(self, point: Point) -> Quadratic:
+        data, model, d = self.data, point.model, point.model.size
+        lengths, coef = data.lengths[:, None, None], model.coef
+        shares = np.where(model.fast[:, None], model.dt, lengths)
+        gram, cross = self._sums(point)
+        pull = shares * data.catch_up[:, None] * (self.precisions @ cross)
+        back = point.transitions[2::-1].mT * WEIGHTS[:, None, None, None]
+        gradient = (back.sum(axis=0) @ pull).sum(axis=0)
+        gram, precision = gram * lengths, self.information * shares * shares.mT / lengths
+        if model.exact:
+            gradient[:, :d] -= (back @ (pull @ coef.T @ point.carried.mT)).sum(axis=(0, 1))
+            carry, half = point.carried[1] @ coef, point.transitions[1]
+            gram[:, :d] -= carry @ gram
+            gram[:, :, :d] -= gram @ carry.mT
+            precision = half.mT @ precision @ half
+
+        # One Kronecker product stands for the sum over the bins.
+        columns = np.sqrt(np.maximum(np.tensordot(data.lengths, data.gram.diagonal(0, 1, 2), 1), 1e-300))
+        sizes = (gram.diagonal(0, 1, 2) / columns**2).sum(axis=1) + 1e-300
+        common = np.tensordot(sizes / sizes.sum(), precision, 1)
+        gram = np.tensordot((precision.diagonal(0, 1, 2) / common.diagonal()).mean(axis=1), gram, 1)
+        rows = np.sqrt(self.model.diffusion.diagonal())
+        units = columns / rows[:, None]
+        return Quadratic(
+            coef * units,
+            gradient / units,
+            (gram + gram.T) / (2 * np.outer(columns, columns)),
+            (common + common.T) / 2 * np.outer(rows, rows),
+            bool(model.drivers.loadings.size) or is_correlated(self.model.diffusion),
+            units,
+        )
+
+    def curvature_ratio(self, point: Point, quadratic: Quadratic) -> Array:
+        """Each entry's Fisher information over the Kronecker product's. Fast rotations take it far from 1."""
+        data, model, d = self.data, point.model, point.model.size
+        if not model.exact:
+            return np.ones_like(quadratic.units)
+        shares = np.where(model.fast[:, None], model.dt, data.lengths[:, None, None])
+        back, carry = point.transitions[2::-1], -point.carried @ model.coef
+        rows = np.einsum("sbki,tbki->stbi", back, (self.information * shares * shares.mT) @ back)
+        carry[..., :d] += np.eye(d)
+        columns = np.empty((3, 3, *data.gram.shape[:2]))
+        gram = self._sums(point)[0]
+        columns[...] = gram.diagonal(0, 1, 2)
+        columns[..., :d] = np.einsum("sbjk,tbjk->stbj", carry, carry @ gram)
+        rows *= np.outer(WEIGHTS, WEIGHTS)[:, :, None, None]
+        exact = rows.reshape(-1, d).T @ columns.reshape(-1, columns.shape[-1]) / quadratic.units**2
+        return np.maximum(exact, 1e-300) / np.maximum(
+            np.outer(quadratic.precision.diagonal(), quadratic.gram.diagonal()), 1e-300
+        )

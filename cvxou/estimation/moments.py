@@ -1,0 +1,249 @@
+"""One pass over the data: the sums of the filter's output. Sums add, so chunks and workers are one case."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from cvxou.checks import Array, Index, Mask
+from cvxou.data import Chunk, Panel
+from cvxou.estimation import kalman
+from cvxou.estimation.filter import Filter, Filtered, moving_average, rows_by_bin
+from cvxou.estimation.state import Volatility
+
+LEAD = 64
+"""Rows before a chunk, beyond the memory's, in which the filter forgets its start."""
+
+BLOCKS = 128
+"""The span of time is cut into this many blocks, whose means show trends and shifts."""
+
+SAMPLE_VALUES = 2**20
+"""The tests of the innovations see the chunks that begin within this many values of the start."""
+
+LISTED_JUMPS = 10_000
+
+
+class Additive:
+    """A dataclass that adds field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Largest:
+    """The largest jumps, in time order: rows of (row, series, size, size in noise levels)."""
+
+    table: Array
+
+    def __add__(self, other: "Largest") -> "Largest":
+        return Largest(np.vstack([self.table, other.table])).capped()
+
+    def capped(self) -> "Largest":
+        if len(self.table) <= LISTED_JUMPS:
+            return self
+        return Largest(self.table[np.sort(np.argsort(-self.table[:, 3], kind="stable")[:LISTED_JUMPS])])
+
+
+@dataclass(frozen=True)
+class JumpSums(Additive):
+    """What the raw steps hold beyond the innovations that the likelihood sees."""
+
+    total: Array
+    square: Array
+    steps: int
+    counts: Index
+    outliers: Index
+    largest: Largest
+
+
+@dataclass(frozen=True)
+class PanelSums(Additive):
+    """Over the paths, if each has its own level. One that crosses the end of a chunk counts as two."""
+
+    lengths: Array
+    """(3, 64): the count, the steps and the reciprocal steps of those in each half octave of length."""
+    contrasts: Array
+    """The outer products of [the mean increment, the mean row less the first]."""
+    asymmetry: Array
+    """The sum and the square of how much further from its mean a path starts than it ends."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A chunk's own rows, for the tests."""
+
+    design: Array
+    """As in `Filtered`, weighted as in the sums, and zero where a step does not count."""
+    states: Array
+    residuals: Array
+    drivers: Array
+    """The hidden drivers' state at the start of each step."""
+    energy: Array
+    """Each step's mean squared standardised residual."""
+    used: Mask
+    bins: Index
+    ratios: Array
+    times: Array
+    paths: Index
+
+
+@dataclass(frozen=True)
+class Moments(Additive):
+    products: Array
+    """(bins, w, w): the sum of the outer products of the weighted rows of `Filtered.design`."""
+    counts: Array
+    """(bins,): the steps that count."""
+    unseen: Array
+    sizes: Array
+    """These two are as in `kalman.run`."""
+    volatility: float
+    """The sum of the variances by which the steps were divided."""
+    panel: PanelSums
+    path_totals: tuple[tuple[int, Array], ...]
+    """If paths have their own levels: for each chunk, its first path and each path's sum of [state, 1]."""
+    blocks: Array
+    """(BLOCKS, d + 2): the sum of [state, time, 1] in each block of time."""
+    jumps: JumpSums
+    pieces: tuple[Piece, ...]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The function that a pass applies to each chunk."""
+
+    filter: Filter
+    volatility: Volatility | None
+    continuous: Array | None
+    span: tuple[float, float]
+    rows: int
+
+    def over(self, panel: Panel) -> Moments:
+        return panel.reduce(self, "Filtering", lead=LEAD + self.filter.model.lags)
+
+    def __call__(self, chunk: Chunk) -> Moments:
+        model, result, own = self.filter.model, self.filter(chunk), slice(chunk.lead, None)
+        d, bins, ratios = model.size, result.bins[own], result.ratios[own]
+        design, used, states = result.design[own], result.used[own], result.states[own]
+        if self.continuous is not None:
+            known = self.continuous[chunk.start : chunk.start + len(design)]
+            jumps = known - np.diff(chunk.values[:, :d], axis=0, prepend=np.nan)[own]
+            design[:, -d:] += np.nan_to_num(jumps) / self.filter.scale[:d]
+        jumps = self._jumps(chunk, result)
+
+        sampled, variance = chunk.start * d < SAMPLE_VALUES, np.ones(len(design))
+        if sampled or self.volatility:
+            energy = self._energy(result)
+        if self.volatility:
+            decay, weight = self.volatility.decay, self.volatility.weight
+            variance = (1 + weight * moving_average(energy - 1, decay))[own]
+        design[~used] = 0.0
+        if self.volatility or np.any(ratios[used] != 1):
+            design *= np.sqrt(ratios / variance)[:, None]
+            design[:, -d:] /= np.where(used, ratios, 1.0)[:, None]
+
+        panel, path_totals = PanelSums(np.zeros((3, 64)), np.zeros(()), np.zeros(2)), ()
+        if len(model.path_centres):
+            paths = chunk.paths[own] - chunk.paths[chunk.lead]
+            panel = self._centred(design, paths, used)
+            totals = np.c_[group_sums(paths, states), np.bincount(paths)]
+            path_totals = ((int(chunk.paths[chunk.lead]), totals),)
+
+        count, times = len(self.filter.lengths), chunk.times[own]
+        pieces: tuple[Piece, ...] = ()
+        if sampled:
+            drivers = np.roll(result.drivers, 1, axis=0)[own]
+            rows = design, states, result.residuals[own], drivers, energy[own], used, bins, ratios
+            pieces = (Piece(*rows, times, chunk.paths[own]),)
+        return Moments(
+            np.stack([(part := design[rows]).T @ part for rows in rows_by_bin(bins, count)]),
+            np.bincount(bins, used, count),
+            result.unseen,
+            result.sizes,
+            float(variance @ used),
+            panel,
+            path_totals,
+            block_sums(states, times, *self.span),
+            jumps,
+            pieces,
+        )
+
+    def _centred(self, design: Array, paths: Index, used: Mask) -> PanelSums:
+        """Remove each path's own mean from the design."""
+        (d, p), rows = self.filter.model.coef.shape, np.flatnonzero(used)
+        firsts = design[rows[np.flatnonzero(np.diff(paths[rows], prepend=-1))], :d]
+        steps, means = centre_paths(design, paths, used, -d - 1)
+        steps, means = steps[steps > 0], means[steps > 0]
+        increments, drifted = means[:, -d:] + means[:, :p] @ self.filter.moves[0].T, means[:, :d] - firsts
+        moved = increments * steps[:, None]
+        excess = np.vecdot(moved, 2 * (steps[:, None] * drifted + moved) / (steps[:, None] + 1) - moved)
+        octaves, contrasts = np.rint(2 * np.log2(steps)).astype(np.intp), np.hstack([increments, drifted])
+        lengths = np.stack([np.bincount(octaves, steps**power, 64) for power in (0, 1, -1)])
+        return PanelSums(lengths, contrasts.T @ contrasts, np.array([excess.sum(), excess @ excess]))
+
+    def _energy(self, result: Filtered) -> Array:
+        """Each step's mean squared standardised residual, where a jump counts as if it were at the cut."""
+        d, ratios = self.filter.model.size, np.where(result.ratios > 0, result.ratios, 1.0)
+        innovations, inverses = result.design[:, -d:], 1 / self.filter.covariances.diagonal(0, 1, 2)
+        weights = inverses[0] if len(inverses) == 1 else inverses[result.bins]
+        total = np.einsum("...j,...j,...j->...", innovations, innovations, weights) / ratios
+        rows, kinds = np.divmod(flagged := np.flatnonzero(result.flags), d)[0], result.flags.ravel()[flagged]
+        total += np.bincount(rows, np.where(kinds == kalman.MISSING, 1.0, kalman.CUT**2), len(total))
+        return np.where(result.ratios > 0, total / d, 1.0)
+
+    def _jumps(self, chunk: Chunk, result: Filtered) -> JumpSums:
+        d, own = self.filter.model.size, slice(chunk.lead, None)
+        flags, used, ratios = result.flags[own], result.used[own], result.ratios[own]
+        rows, series = np.divmod(flagged := np.flatnonzero(flags), d)
+        kinds, odd = flags.ravel()[flagged], np.full(len(flags), self.continuous is not None)
+        outliers = np.bincount(series[kinds == kalman.OUTLIER], minlength=d)
+        rows, series = rows[kinds == kalman.JUMP], series[kinds == kalman.JUMP]
+        odd[rows] = True
+        clean, raw = result.design[own, -d:][odd], result.residuals[own][odd]
+        raw = np.where(np.isnan(raw) | (flags[odd] == kalman.OUTLIER), clean, raw)
+        clean, roots = (
+            clean * used[odd, None],
+            np.sqrt(np.where(ratios[odd] > 0, ratios[odd], np.inf))[:, None],
+        )
+        square = (scaled := raw / roots).T @ scaled - (scaled := clean / roots).T @ scaled
+
+        # Among this many steps, noise alone seldom passes sqrt(2 log rows) levels.
+        sizes = result.residuals[own][rows, series]
+        variances = self.filter.covariances[result.bins[own][rows], series, series] * ratios[rows]
+        levels = np.abs(sizes) / np.sqrt(variances * self.filter.limits[series] / kalman.CUT**2)
+        listed = levels > np.sqrt(2 * np.log(self.rows))
+        table = np.c_[chunk.start + rows, series, sizes, levels][listed]
+        counts, steps = np.bincount(series[listed], minlength=d), int(np.count_nonzero(used | odd))
+        return JumpSums((raw - clean).sum(axis=0), square, steps, counts, outliers, Largest(table).capped())
+
+
+def group_sums(labels: Index, rows: Array, count: int | None = None) -> Array:
+    """The sum of the rows that carry each label."""
+    shape = (labels.max() + 1 if count is None else count, len(labels))
+    return csc_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), shape) @ rows
+
+
+def path_table(parts: tuple[tuple[int, Array], ...], count: int) -> Array:
+    """Add up tables with a row for each path, each given with the number of its first path."""
+    table = np.zeros((count, parts[0][1].shape[1]))
+    for first, part in parts:
+        table[first : first + len(part)] += part
+    return table
+
+
+def block_sums(rows: Array, times: Array, first: float, last: float) -> Array:
+    """The sum of [row, time, 1] in each of BLOCKS equal blocks of time between `first` and `last`."""
+    blocks = np.clip((times - first) * (BLOCKS / max(last - first, 1e-300)), 0, BLOCKS - 1).astype(np.intp)
+    counts = np.bincount(blocks, times, BLOCKS), np.bincount(blocks, None, BLOCKS)
+    return np.column_stack([group_sums(blocks, rows, BLOCKS), *counts])
+
+
+def centre_paths(design: Array, paths: Index, used: Mask, constant: int) -> tuple[Array, Array]:
+    """Regress each path's constant out of the other columns, in place. Return its steps and its means."""
+    ones = design[:, constant].copy()
+    totals = group_sums(paths, design * ones[:, None])
+    means = totals / np.maximum(totals[:, [constant]], 1e-300)
+    design -= ones[:, None] * means[paths]
+    design[:, constant] = ones
+    return np.bincount(paths, used), means

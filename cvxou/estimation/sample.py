@@ -1,0 +1,132 @@
+"""The innovations of the first rows, in the forms that the terms' tests need."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from cvxou.checks import Array, Index
+from cvxou.data import Panel
+from cvxou.estimation.moments import Moments, Pass, Piece
+from cvxou.estimation.noise import is_correlated
+from cvxou.estimation.state import State
+
+LEVEL = 0.001
+"""The size of each test. There are about ten, so clean data gain a term in about one fit of a hundred."""
+
+CROSS_LAGS = 4
+"""The lags at which the innovations of different series are compared."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of a test, whose null hypothesis is that the model needs nothing more."""
+
+    statistic: float = np.nan
+    p_value: float = np.nan
+    """NaN if the data are too few for the test."""
+
+    @property
+    def rejected(self) -> bool:
+        return self.p_value < LEVEL
+
+
+@dataclass(frozen=True)
+class Echo:
+    """The regression of each series' innovation on its own last one and on its level."""
+
+    slopes: Array
+    errors: Array
+    levels: Array
+    """The coefficients of the levels."""
+
+
+def any_or_all(scores: Array, pooled: float) -> Check:
+    """Bonferroni's one-sided test of each series' z-score, and of one that pools them."""
+    return Check(max(pooled, scores.max()), min(2 * ndtr(-pooled), 2 * len(scores) * ndtr(-scores.max()), 1))
+
+
+class Sample:
+    """One pass, and the state that was fitted to it. Innovations are those of the pass's own model."""
+
+    def __init__(self, panel: Panel, walk: Pass, moments: Moments, state: State) -> None:
+        self.panel, self.walk, self.moments, self.state = panel, walk, moments, state
+        self.size, pieces = state.model.size, moments.pieces
+        columns = ([getattr(piece, field.name) for piece in pieces] for field in fields(Piece))
+        self.rows = pieces[0] if len(pieces) == 1 else Piece(*map(np.concatenate, columns))
+        self.count = int(self.rows.used.sum())
+        self._autocorrelations: dict[int, Array] = {}
+
+    @cached_property
+    def innovations(self) -> Array:
+        """With unit variance, and zero where a step does not count. Single precision is enough for a test."""
+        variances, d = self.walk.filter.covariances.diagonal(0, 1, 2), self.size
+        rows, ones = (self.rows.design[:, part].astype(np.float32) for part in (slice(-d, None), -d - 1))
+        rows -= np.outer(ones, ones @ rows / (ones @ ones))
+        if len(variances) > 1:
+            rows /= np.sqrt(variances)[self.rows.bins]
+        rows /= np.sqrt(np.maximum(np.einsum("tj,tj->j", rows, rows) / max(self.count, 1), 1e-30))
+        return rows
+
+    @cached_property
+    def white(self) -> Array:
+        """The innovations without their correlations within a step, and without the hidden drivers' directions."""
+        covariance, loadings = (
+            self.walk.filter.covariances[self.walk.filter.typical],
+            self.walk.filter.model.drivers.loadings,
+        )
+        if not (loadings.size or is_correlated(covariance)) or self.count < 3 * self.size:
+            return self.innovations
+        values, vectors = np.linalg.eigh((self.innovations.T @ self.innovations).astype(float) / self.count)
+        root = (vectors / np.sqrt(np.maximum(values, 1e-4))) @ vectors.T
+        known = np.linalg.qr(root @ (loadings / np.sqrt(covariance.diagonal())[:, None]))[0]
+        return self.innovations @ (root - root @ known @ known.T).astype(np.float32)
+
+    def pairs(self, lag: int) -> tuple[float, float]:
+        """The number of pairs of steps this far apart, and their innovations' expected sum of products.
+
+        That sum is negative if each path's own mean has been removed.
+        """
+        used, paths = self.rows.used, self.rows.paths
+        paired = used[lag:] & used[:-lag] & (paths[lag:] == paths[:-lag])
+        own = len(self.walk.filter.model.path_centres)
+        shares = (
+            1 / np.maximum(np.bincount(paths, used) - 1, 1)[paths[lag:]] if own else 1 / max(self.count, 1)
+        )
+        return max(float(np.sum(used[lag:] & used[:-lag])), 1.0), -float(np.sum(paired * shares))
+
+    def autocorrelation(self, lag: int) -> Array:
+        """[later, earlier]: the z-scores of the white innovations' correlations at this lag."""
+        if lag not in self._autocorrelations:
+            count, expected = self.pairs(lag)
+            products = (self.white[lag:].T @ self.white[:-lag]).astype(float)
+            self._autocorrelations[lag] = (products - expected * np.eye(self.size)) / np.sqrt(count)
+        return self._autocorrelations[lag]
+
+    @cached_property
+    def echo(self) -> Echo:
+        later, earlier = self.innovations[1:], self.innovations[:-1]
+        level = self.rows.design[1:, : self.size].astype(np.float32)
+        sizes = np.sqrt(np.maximum(np.einsum("tj,tj->j", level, level), 1e-30))
+        first, second = (np.einsum("tj,tj->j", rows, level) / sizes for rows in (later, earlier))
+        count, expected = self.pairs(1)
+        information = np.maximum(count - second**2, 1e-3 * count).astype(float)
+        slopes = (np.einsum("tj,tj->j", later, earlier) - expected - first * second) / information
+        units = np.sqrt(self.walk.filter.covariances[self.walk.filter.typical].diagonal()) / sizes
+        return Echo(slopes, 1 / np.sqrt(information), (first - slopes * second) * units)
+
+    def design_effects(self, labels: Index) -> Array:
+        """For each target, the cluster-robust variance of its scores over the plain one."""
+        levels = self.rows.design[:, : self.size].astype(np.float32)
+        levels = levels - np.outer(self.rows.used, levels.sum(axis=0) / self.count).astype(np.float32)
+        values, vectors = np.linalg.eigh((levels.T @ levels).astype(float))
+        levels = levels @ (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))).astype(np.float32)
+        cuts = np.flatnonzero(np.diff(labels)) + 1
+        parts = zip(np.split(self.innovations, cuts), np.split(levels, cuts), strict=True)
+        scores = (
+            np.array([rows.T @ regressors for rows, regressors in parts])
+            if len(cuts)
+            else np.zeros((1, 1, 1))
+        )
+        return np.sum(scores.var(axis=0), axis=1) * len(scores) ** 2 / max(len(cuts), 1) / np.sum(levels**2)

@@ -1,0 +1,114 @@
+"""Memory: a step depends on the last few increments, as well as on the levels."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import chdtrc, ndtr
+
+from cvxou import checks
+from cvxou.checks import Array, Index
+from cvxou.data import Panel
+from cvxou.estimation.sample import CROSS_LAGS, LEVEL, Check, Sample
+from cvxou.estimation.state import State
+
+TEST = "autocorrelation"
+
+SHARED_LAGS = 3
+"""Edges get as many lags as the median series has of its own, up to this. Longer delays must be evident."""
+
+MOST_LAGS = 200
+MOST_COLUMNS = 1200
+"""Lags times series stops here, or at three lags, because the sums grow with its square."""
+
+MOST_IMPOSED = 6000
+"""The same limit, for lags that the user asks for."""
+
+
+def _own(sample: Sample) -> Check:
+    """A portmanteau test of the series' own autocorrelations, over the first 1, 2, ... lags."""
+    squares = [sample.autocorrelation(lag).diagonal() ** 2 for lag in range(1, CROSS_LAGS + 1)]
+    # The fit absorbs most of the first autocorrelation, so that one is measured beside the level.
+    squares[0] = squares[0] / np.maximum(sample.pairs(1)[0] ** -1 / sample.echo.errors**2, 0.1)
+    totals, lags = np.cumsum(squares, axis=0), np.arange(1, CROSS_LAGS + 1)
+    tails = chdtrc(lags * sample.size, totals.sum(axis=1)), sample.size * chdtrc(lags, totals.max(axis=1))
+    return Check(float(totals[-1].mean() / CROSS_LAGS), min(2 * CROSS_LAGS * float(np.min(tails)), 1.0))
+
+
+def _cross(sample: Sample) -> Array:
+    """At each lag, the p-value of the largest correlation between one series and another's past."""
+    d, off = sample.size, 1 - np.eye(sample.size)
+    largest = np.array([np.abs(sample.autocorrelation(lag) * off).max() for lag in range(1, CROSS_LAGS + 1)])
+    return np.minimum(2 * CROSS_LAGS * d * d * ndtr(-largest), 1.0)
+
+
+def check(sample: Sample) -> Check:
+    if sample.count < 20:
+        return Check()
+    own = _own(sample)
+    return Check(own.statistic, min(2 * own.p_value, 2 * _cross(sample).min(), 1.0))
+
+
+def propose(sample: Sample) -> State | None:
+    state, d = sample.state, sample.size
+    run = sample.count / max(np.sum(sample.rows.ratios == 0), 1)
+    most = int(min(MOST_LAGS, max(MOST_COLUMNS // d, 3), sample.count / 20, max(run / 4, 2)))
+    if most < 2:
+        return None
+    present = np.sum(
+        state.pattern[:, : state.model.lags * d].reshape(d, -1, d).diagonal(0, 0, 2) == 0, axis=0
+    )
+    orders = np.maximum(_orders(sample, most), present)
+    cross_lags = max(state.cross_lags, min(int(np.median(orders)), SHARED_LAGS))
+    if state.model.lags > 1 or not _own(sample).rejected:  # the series' own memory shows in the others' too
+        cross_lags = min(max(cross_lags, np.flatnonzero(_cross(sample) < LEVEL).max(initial=-1) + 2), most)
+    if cross_lags <= state.cross_lags and np.array_equal(orders, np.maximum(present, 1)):
+        return None
+    return with_lags(state, orders, cross_lags)
+
+
+def _orders(sample: Sample, most: int) -> Index:
+    """Each series' own number of lags: by Akaike's criterion for all of them, and then for each within that."""
+    rows, usable = (
+        sample.rows,
+        sample.rows.used[most:] & (sample.rows.paths[most:] == sample.rows.paths[:-most]),
+    )
+    count, criteria = usable.sum(), np.zeros((sample.size, most))
+    for series in range(sample.size if count > 2 * most else 0):
+        past = sliding_window_view(rows.states[:-1, series], most)[usable, ::-1]
+        past = np.c_[np.ones(count), past, sample.innovations[most:, series][usable]]
+        products = past.T @ past
+        lower = np.linalg.cholesky(products + np.diag(1e-10 * products.diagonal() + 1e-300))
+        squares = np.cumsum(lower[-1, ::-1] ** 2)[::-1][2:]
+        criteria[series] = count * np.log(squares) + 2 * np.arange(most) * count / (
+            count - np.arange(most) - 3
+        )
+    return criteria[:, : criteria.sum(axis=0).argmin() + 1].argmin(axis=1) + 1
+
+
+def checked_lags(lags: int, panel: Panel) -> int:
+    most = min(MOST_LAGS, MOST_IMPOSED // len(panel.names))
+    if checks.count("lags", lags) > most:
+        raise ValueError(f"lags must be at most {most} for {len(panel.names)} series, not {lags}")
+    return int(lags)
+
+
+def with_lags(state: State, orders: Index, cross_lags: int) -> State:
+    """Each series' own lags are free, and an edge's later lags follow the pattern of its first."""
+    model, d = state.model, state.model.size
+    orders = np.maximum(orders, cross_lags)
+    edges, own = np.where(np.eye(d, dtype=bool), np.inf, state.pattern[:, :d]), model.lags * d
+    blocks = [state.pattern[:, :d]]
+    for lag in range(1, orders.max()):
+        blocks.append(edges.copy() if lag < cross_lags else np.full((d, d), np.inf))
+        np.fill_diagonal(blocks[-1], np.where(lag < orders, 0.0, np.inf))
+    coef = np.hstack([model.coef[:, :own], np.zeros((d, len(blocks) * d - own)), model.coef[:, own:]])
+    pattern = np.hstack([*blocks, state.pattern[:, own:]])
+    return replace(state, model=replace(model, coef=coef), pattern=pattern, cross_lags=int(cross_lags))
+
+
+def describe(state: State, panel: Panel) -> str:
+    if state.model.lags == 1:
+        return ""
+    others = "the last row" if state.cross_lags == 1 else f"the last {state.cross_lags} rows"
+    return f"A step depends on up to {state.model.lags} past rows of its own series, and on {others} of the others."

@@ -1,0 +1,173 @@
+"""Seasons: lines in the innovations' periodogram, at the calendar's periods or at any other."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.fft import next_fast_len, rfft
+from scipy.special import gammaincc
+
+from cvxou.checks import Array
+from cvxou.data import Panel
+from cvxou.estimation.model import Baseline
+from cvxou.estimation.moments import group_sums
+from cvxou.estimation.sample import LEVEL, Check, Sample
+from cvxou.estimation.state import State
+
+TEST = "seasons"
+
+HARMONICS = 12
+"""A period brings up this many harmonics for testing, beyond the highest that it already has."""
+
+MOST_LINES = 60
+
+NEIGHBOURS = 30
+"""A line must stand out from the median of this many frequencies on each side."""
+
+
+class Spectrum:
+    """The white innovations on an even grid of time, where paths that share a time are added."""
+
+    def __init__(self, sample: Sample) -> None:
+        rows, self.count = sample.rows, sample.count
+        self.first, self.span = rows.times.min(), np.ptp(rows.times)
+        self.step = max(sample.state.model.dt, self.span / (8 * len(rows.times)))
+        self.slots = np.rint((rows.times - self.first) / self.step).astype(np.intp)
+        self.seen = np.bincount(self.slots, rows.used)
+        self.length = next_fast_len(len(self.seen), real=True)
+        self.grid = self.gridded(sample.white)
+
+    def gridded(self, rows: Array) -> Array:
+        return rows if np.array_equal(self.slots, np.arange(len(rows))) else group_sums(self.slots, rows)
+
+    def power(self, frequencies: Array, grid: Array) -> Array:
+        """For each frequency and series. It is exponential with mean 1 if there is no line."""
+        angles = 2 * np.pi * self.step * np.outer(frequencies, np.arange(len(grid))) % (2 * np.pi)
+        angles = angles.astype(np.float32)
+        return ((np.cos(angles) @ grid) ** 2 + (np.sin(angles) @ grid) ** 2) / self.count
+
+    def strongest(self, expected: Array) -> tuple[float, Check, bool]:
+        """The most significant line, its test, and whether it is one of those `expected`."""
+        transform = rfft(self.grid, self.length, axis=0)
+        powers, unit = (transform.real**2 + transform.imag**2) / self.count, self.length * self.step
+        powers[-1] /= 2  # at the highest frequency the transform is real, and its square has a longer tail
+        found = [(0.0, Check(0.0, 1.0), False)]
+        # A season must repeat three times to be found, or twice if it is expected.
+        searched = np.arange(3, len(powers)) / unit
+        for known, frequencies, power in (
+            (
+                True,
+                expected,
+                self.power(expected, self.grid) / (1 + (2 * expected * self.step > 0.999))[:, None],
+            ),
+            (False, searched, powers[3:]),
+        ):
+            best = {*np.argsort(-power.sum(axis=1))[:3], *np.argsort(-power.max(axis=1))[:3]}
+            for k in sorted(best):
+                place = round(frequencies[k] * unit)
+                near = powers[max(place - NEIGHBOURS, 1) : place + NEIGHBOURS + 1]
+                ratios = power[k] / np.maximum(np.median(near, axis=0) / np.log(2), 1).astype(float)
+                tails = gammaincc(len(ratios), ratios.sum()), len(ratios) * np.exp(-ratios.max())
+                result = Check(float(ratios.mean()), min(4 * len(frequencies) * min(tails), 1.0))
+                found.append((float(frequencies[k]), result, known))
+        return min(
+            found, key=lambda line: (not (line[2] and line[1].rejected), line[1].p_value, -line[1].statistic)
+        )
+
+    def remove(self, frequency: float) -> None:
+        angles = 2 * np.pi * self.step * frequency * np.arange(len(self.grid))
+        waves = np.c_[np.cos(angles), np.sin(angles)]
+        weighted = waves * self.seen[:, None]
+        self.grid = self.grid - weighted @ (np.linalg.pinv(weighted.T @ waves, 1e-9) @ (waves.T @ self.grid))
+
+    def refined(self, frequency: float, sample: Sample) -> float:
+        """The top of the line. It is sought in the increments, since a fitted drift absorbs much of it."""
+        from scipy.optimize import minimize_scalar
+
+        increments = np.diff(sample.rows.states, axis=0, prepend=0) * sample.rows.used[:, None]
+        grid, width = self.gridded(increments / (increments.std(axis=0) + 1e-300)), 1 / self.span
+
+        def lack(offset: float) -> float:
+            return -float(self.power(np.array([frequency + offset * width]), grid).sum())
+
+        top = frequency + width * minimize_scalar(lack, bounds=(-0.7, 0.7), options={"xatol": 1e-3}).x
+        # A whole number of steps is taken for the period if the line is as high there, to within chance.
+        whole = 1 / (max(round(1 / (top * self.step)), 2) * self.step)
+        ends = np.array([top, whole])
+        floor = self.power(top + width * np.array([-9, -7, -5, -3, 3, 5, 7, 9]), grid).mean(axis=0)
+        heights = self.power(ends, grid) @ (1 / (floor + 1e-300))
+        return whole if heights[0] - heights[1] < -np.log(LEVEL) and abs(top - whole) < width else top
+
+
+def _expected(spectrum: Spectrum, sample: Sample, present: Array) -> Array:
+    """The harmonics of the calendar's periods and of the seasons so far, other than those present."""
+    calendar, wanted = [1 / period for period in sample.panel.clock.periods.values()], [np.empty(0)]
+    for base in [*calendar, *_families(present)]:
+        ratios = present / base
+        highest = np.max(
+            ratios[(np.abs(ratios - np.rint(ratios)) < 1e-6) & (ratios < 4 * HARMONICS)], initial=0
+        )
+        wanted.append(base * np.arange(1, round(highest) + HARMONICS + 1) * (base * spectrum.span >= 2))
+    # A line near a harmonic of the longest period is one at a harmonic of a shorter, so short periods win.
+    kept = list(present)
+    for frequency in np.concatenate(wanted):
+        if 0 < frequency * spectrum.step < 0.5001 and np.all(
+            np.abs(frequency - np.array(kept)) * spectrum.span > 1
+        ):
+            kept.append(frequency)
+    return np.array(kept[len(present) :])
+
+
+def _families(frequencies: Array) -> dict[float, int]:
+    """Each frequency that is no multiple of a lower one, with the number of lines that are its multiples."""
+    families: dict[float, int] = {}
+    for frequency in np.sort(frequencies).tolist():
+        bases = (base for base in families if abs(frequency / base - round(frequency / base)) < 1e-6)
+        base = next(bases, frequency)
+        families[base] = families.get(base, 0) + 1
+    return families
+
+
+def check(sample: Sample) -> Check:
+    if np.ptp(sample.rows.times) < 12 * sample.state.model.dt:
+        return Check()
+    spectrum = Spectrum(sample)
+    return spectrum.strongest(_expected(spectrum, sample, sample.state.model.baseline.frequencies))[1]
+
+
+def propose(sample: Sample) -> State | None:
+    spectrum, old = Spectrum(sample), sample.state.model.baseline.frequencies
+    lines = old
+    while len(lines) < min(MOST_LINES, sample.count / 10):
+        frequency, result, known = spectrum.strongest(_expected(spectrum, sample, lines))
+        if not result.rejected:
+            break
+        frequency = frequency if known else spectrum.refined(frequency, sample)
+        if np.any(np.abs(lines - frequency) * spectrum.span < 0.5):
+            break
+        spectrum.remove(frequency)
+        lines = np.r_[lines, frequency]
+    return with_lines(sample.state, lines[len(old) :]) if len(lines) > len(old) else None
+
+
+def imposed(state: State, periods: tuple[float, ...]) -> State:
+    """With the harmonics of each period, which is in steps."""
+    lines = [k / period for period in periods for k in range(1, min(int(period / 2), HARMONICS) + 1)]
+    return with_lines(state, np.unique(np.round(lines, 14)) / state.model.dt)
+
+
+def with_lines(state: State, frequencies: Array) -> State:
+    old: Baseline = state.model.baseline
+    coef = np.insert(
+        old.coef, np.repeat(np.array([1, 2]) * len(old.frequencies), len(frequencies)), 0.0, axis=1
+    )
+    baseline = replace(old, coef=coef, frequencies=np.r_[old.frequencies, frequencies])
+    return replace(state, model=replace(state.model, baseline=baseline))
+
+
+def describe(state: State, panel: Panel) -> str:
+    parts = []
+    for base, count in _families(state.model.baseline.frequencies).items():
+        names = [f"a {name}" for name, period in panel.clock.periods.items() if abs(period * base - 1) < 1e-6]
+        period = names[0] if names else f"{1 / (base * state.model.dt):.4g} steps"
+        parts.append(period + (f" ({count} harmonics)" if count > 1 else ""))
+    return f"Seasons repeat after {', and '.join(parts)}." if parts else ""
