@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import signal
@@ -58,14 +59,17 @@ def test_out_writes_everything_keeps_formulas_as_text_and_does_not_overwrite(run
     status, _, messages = run("fit", "data.csv", "--out", "a/b", "--horizon", "3")
     assert (status, messages.count("\n")) == (0, 1)
     folder = tmp_path / "a" / "b"
-    assert sorted(folder.iterdir()) == sorted(output.folder_files(folder))
+    assert sorted(folder.iterdir()) == sorted(folder / name for name in output.FIT_FILES)
     assert cvxou.load(folder / "fit.json").names[0] == "=1+1"
     for name in output.TABLES:
         text = (folder / f"{name}.csv").read_text()
-        assert text.count("=1+1") == text.count("'=1+1") > 0
+        assert text.count("=1+1") == text.count("'=1+1")
+    assert "'=1+1" in (folder / "edges.csv").read_text()
     edge = pd.read_csv(folder / "edges.csv").iloc[0]
     assert (edge["target"], edge["effect"], edge["weight"] < 0) == ("$a_$", "pushes up", True)
-    assert pd.read_csv(folder / "forecast.csv").shape == (9, 5)
+    forecast = pd.read_csv(folder / "forecast.csv")
+    assert list(forecast) == ["step", "series", "mean", "low", "high", "time"]
+    assert list(forecast["time"][::3]) == ["2023-11-01", "2023-11-02", "2023-11-03"]
 
     before = (folder / "fit.json").read_bytes()
     status, _, messages = run("fit", "data.csv", "--out", "a/b", "--lam", "1")
@@ -74,8 +78,29 @@ def test_out_writes_everything_keeps_formulas_as_text_and_does_not_overwrite(run
     assert cvxou.load(folder / "fit.json").lam == 1
 
 
+@pytest.mark.parametrize("name", ["a\r=1+1", "a\n=1+1", "a;=1+1", "a\t@x", " -1", "\r+1"])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_spreadsheet_finds_a_formula_in_a_name(tmp_path, name, separator):
+    output.write_table(pd.DataFrame({name: [name]}, pd.Index([name], name="series")), tmp_path / "table.csv")
+    with open(tmp_path / "table.csv", newline="") as stream:
+        rows = list(csv.reader(stream, delimiter=separator))
+    assert not [cell for row in rows for cell in row if cell.lstrip().startswith(tuple("=+-@"))]
+    assert separator != "," or list(map(len, rows)) == [2, 2]
+
+
+def test_backtest_prints_its_table_and_writes_its_plot(run, tmp_path):
+    plan = ["backtest", "data.csv", "--horizon", "2", "--refits", "1", "--origins", "10"]
+    status, out, _ = run(*plan, "--out", "test")
+    assert (status, out.split()[:2]) == (0, ["series", "horizon"])
+    assert sorted(os.listdir("test")) == ["backtest.csv", "backtest.png"]
+    wanted = cvxou.backtest("data.csv", 2, refits=1, origins=10)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(json.loads(run(*plan, "--json")[1])), wanted, check_dtype=False
+    )
+
+
 def test_ctrl_c_leaves_no_output(run, monkeypatch):
-    monkeypatch.setattr(output, "_write_picture", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+    monkeypatch.setattr(output, "write_table", lambda *_: signal.default_int_handler(signal.SIGINT, None))
     assert run("fit", "data.csv", "--out", "a/b") == (130, "", "cvxou: interrupted\n")
     assert os.listdir() == ["data.csv"]
 
@@ -134,6 +159,9 @@ def test_verify_finds_a_solver_in_the_current_folder(run, tmp_path, factor, stat
         ("fit data.csv --columns absent", "absent"),
         ("fit data.csv --out data.csv", "must be a folder"),
         ("fit data.csv --out results --horizon 0", "--horizon"),
+        ("fit data.csv --out results --horizon 1000000", "--horizon must be at most"),
+        ("backtest data.csv --train 2000 --out results", "gives it 2,000 of 1,000"),
+        ("backtest data.csv data.csv", "one path"),
         ("fit series.csv --out . --overwrite", "would replace the data"),
         ("simulate --out data.csv", "exists"),
         ("simulate --out path.txt", "ending"),

@@ -39,3 +39,16 @@ def test_a_grid_search_prefers_the_lam_that_keeps_the_edge(path):
     )
     assert search.fit(path).best_params_ == {"lam": lam}
     assert search.best_score_ > 0
+
+
+def test_a_scorer_may_not_reward_copying_the_input(path):
+    grid = {"lam": [1e9, None]}
+    search = GridSearchCV(DriftEstimator(0.1), grid, scoring="r2", cv=TimeSeriesSplit(2), error_score="raise")
+    with pytest.raises(ValueError, match="y must not be X"):
+        search.fit(path, path)
+    assert search.fit(path[:-1], path[1:]).best_params_ == {"lam": None}
+
+
+def test_a_fold_with_a_constant_series_is_scored(path):
+    fold = path[-200:] * [0, 1]
+    assert np.isfinite(DriftEstimator(0.1).fit(path).score(fold))

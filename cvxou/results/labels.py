@@ -32,10 +32,10 @@ def later(index: Any, reached: Index, beyond: Index, clock: Clock | None, times:
         return pd.MultiIndex.from_arrays([*outer, later(inner, reached, beyond, clock, times)])
     if isinstance(index, pd.PeriodIndex):
         return index[reached] + beyond
-    if index.dtype.kind in "iu" and (index.name is None or clock is None):  # row numbers
-        stride = index.step if isinstance(index, pd.RangeIndex) else np.sign(index[-1] - int(index[0])) or 1
-        if not isinstance(index, pd.RangeIndex) and clock is None:
-            stride = 1
+    if index.dtype.kind in "iu" and index.name is None:  # row numbers
+        stride = (
+            index.step if isinstance(index, pd.RangeIndex) else -1 if clock and index[0] > index[-1] else 1
+        )
         return index + stride * (reached + beyond - np.arange(len(index)))
     kept, ends = index[reached], beyond > 0
     if clock is not None and clock.dated and index.dtype.kind in "MO":
@@ -70,4 +70,4 @@ def _stride(index: Any, clock: Clock | None) -> Any:
     if index.dtype.kind in "mM" and (freq := index.freq or (len(index) > 2 and index.inferred_freq)):
         return pd.tseries.frequencies.to_offset(freq)
     gaps = (index[1:] - index[:-1]).sort_values()
-    return gaps[len(gaps) // 2] if len(gaps) else None
+    return gaps[len(gaps) // 2] if len(gaps) else 1 if index.dtype.kind in "iu" else None

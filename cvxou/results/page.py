@@ -120,8 +120,8 @@ def _findings(fit: Fitted) -> list[str]:
             f"{'The clearest' if len(sure) > 5 else 'In order of evidence'}: {clearest}.",
         ]
     else:
-        found = [f"The model keeps {counted(chosen, 'edge')} between series."] * bool(chosen)
-        found += summary.edges(fit).sentences[: -1 if chosen else None]
+        kept = [f"The model keeps {counted(chosen, 'edge')} between series."] * bool(chosen)
+        found = [" ".join(kept + summary.edges(fit).sentences[: -1 if chosen else None])]
     if count := len(links.get("weight", ())):
         pairs = zip(links["source"][:3], links["effect"], links["target"], strict=False)
         closest = "; ".join(" ".join(words) for words in pairs)

@@ -3,6 +3,7 @@
 Each series' variance h follows a GARCH(1, 1) recursion in which no shock counts for more than CUT noise
 levels (Muler and Yohai's bounded form). Past innovations over their own sqrt(h) are resampled a row at a
 time, which keeps their skew, tails and correlations. A shock beyond CUT is a jump, and keeps its own size.
+Where it fits better, h is instead constant between sudden changes.
 """
 
 from dataclasses import dataclass
@@ -15,8 +16,15 @@ from cvxou.estimation.model import Model
 from cvxou.runtime import kernel
 from cvxou.simulation import covariance_root
 
-GRID = np.array([(0, 0), *((a, p) for a in (0.03, 0.06, 0.12, 0.24) for p in (0.9, 0.97, 0.99, 0.999))])
-"""The reactions and persistences among which likelihood chooses."""
+GRID = np.array(
+    [(0, 0), (0, 1), *((a, p) for a in (0.03, 0.06, 0.12, 0.24) for p in (0.9, 0.97, 0.99, 0.999))]
+)
+"""The reactions and persistences among which likelihood chooses. (0, 1) stands for a variance in regimes."""
+TAILS, SCALE = 6, 4.7
+"""The likelihood is Student's, with so many degrees of freedom that no shock decides alone. At this scale,
+Gaussian shocks are best fitted by their own variance."""
+LEAP = 4.0
+"""Regimes are watched for a doubling or a halving of the noise level."""
 LEAST = 200
 """A sample of fewer shocks than this says little of its tails, so Gaussian ones make up the number."""
 FLOOR = 1e-4
@@ -79,14 +87,22 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     if count < 20:
         return Shocks.steady(sample)
     long_run, usual = _ordinary_variance(sample), _ordinary_variance(innovations)
-    variances = np.empty((count + 1, d))
-    steady = _follow(innovations, long_run, np.zeros(d), np.zeros(d), variances)
-    gains = np.array([_follow(innovations, usual, np.full(d, a), np.full(d, p), variances) for a, p in GRID])
-    gains -= steady + np.log(count) * np.where(GRID[:, :1] > 0, 1.0, 0.5)
-    if gains.max() <= np.log(d):
+    squares = np.ascontiguousarray(innovations.T**2)
+    steady = _log_likelihood(squares, long_run[:, None])
+    best, chosen, variances = np.full(d, -np.inf), np.zeros(d, int), np.empty((d, count + 1))
+    for k, (reaction, persistence) in enumerate(GRID):
+        trial = np.empty_like(variances)
+        for j in range(d):
+            if persistence < 1:
+                _garch(squares[j], usual[j], reaction, persistence, trial[j])
+            else:
+                _regimes(squares[j], usual[j], np.log(count), trial[j])
+        gains = _log_likelihood(squares, trial[:, :-1]) - steady - np.log(count) * (1 if reaction else 0.5)
+        better = gains > best
+        best[better], chosen[better], variances[better] = gains[better], k, trial[better]
+    if best.max() <= np.log(d):
         return Shocks.steady(sample)
-    reaction, persistence = GRID[gains.argmax(axis=0)].T.copy()
-    _follow(innovations, usual, reaction, persistence, variances)
+    (reaction, persistence), variances = GRID[chosen].T, variances.T
 
     scores = innovations / np.sqrt(variances[:-1])
     for j in np.flatnonzero(np.isnan(scores).any(axis=0)):  # a missing cell borrows another of its series
@@ -101,6 +117,10 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     return Shocks(*centred, growth, (1 - persistence) * usual, variances[-1])
 
 
+def _log_likelihood(squares: Array, variances: Array) -> Array:
+    return -np.nansum(np.log(variances) + (TAILS + 1) * np.log1p(squares / (SCALE * variances)), axis=1) / 2
+
+
 def _ordinary_variance(shocks: Array) -> Array:
     """Huber's scale: the mean square, with no shock counted for more than CUT times the root of it."""
     seen = np.maximum((~np.isnan(shocks)).sum(axis=0), 1)
@@ -112,23 +132,41 @@ def _ordinary_variance(shocks: Array) -> Array:
 
 
 @kernel
-def _follow(shocks: Array, usual: Array, reaction: Array, persistence: Array, variances: Array) -> Array:
-    """Fill in the variance before each shock and after the last. Return each series' log-likelihood.
+def _garch(squares: Array, usual: float, reaction: float, persistence: float, variances: Array) -> None:
+    """Fill in one series' variance before each squared shock, and after the last."""
+    variances[0] = h = usual
+    for t, square in enumerate(squares):
+        if square >= 0:
+            h = (1 - persistence) * usual + (persistence - reaction) * h + reaction * min(square, CUT**2 * h)
+        variances[t + 1] = h = max(h, FLOOR * usual)
 
-    It is Student's with 6 degrees of freedom, scaled so that Gaussian shocks are best fitted by their
-    variance.
+
+@kernel
+def _regimes(squares: Array, first: float, alarm: float, variances: Array) -> None:
+    """As `_garch`, for a variance that is the mean since its last change. Page's CUSUM finds the changes.
+
+    Each side keeps its evidence, and the count, sum and largest of the squares since that was last zero. It
+    takes three shocks to raise the alarm, and the largest is left out, so one bad value changes nothing.
     """
-    likelihood = np.zeros(len(usual))
-    for j in range(len(usual)):
-        h = usual[j]
-        for t in range(len(shocks)):
-            variances[t, j], square = h, shocks[t, j] ** 2 / h
-            if square >= 0:
-                likelihood[j] -= 0.5 * np.log(h) + 3.5 * np.log1p(square / 4.7)
-                h *= persistence[j] + reaction[j] * (min(square, CUT**2) - 1)
-                h = max(h + (1 - persistence[j]) * usual[j], FLOOR * usual[j])
-        variances[-1, j] = h
-    return likelihood
+    runs, weight = np.zeros((2, 4)), 10.0
+    variances[0] = h = first
+    for t, square in enumerate(squares):
+        if square >= 0:
+            ratio, weight = square / h, weight + 1
+            h += (min(square, CUT**2 * h) - h) / weight
+            for side in range(2):
+                run, change = runs[side], LEAP if side else 1 / LEAP
+                gain = (TAILS + 1) / 2 * np.log((SCALE + ratio) / (SCALE + ratio / change)) - np.log(
+                    change
+                ) / 2
+                run[0], run[1], run[2] = run[0] + min(gain, alarm / 2.5), run[1] + 1, run[2] + square
+                run[3] = max(run[3], square)
+                if run[0] > alarm:
+                    weight = run[1] - 1
+                    h = (run[2] - run[3]) / weight
+                if not 0 < run[0] <= alarm:
+                    run[0] = run[1] = run[2] = run[3] = 0.0
+        variances[t + 1] = h = max(h, FLOOR * first)
 
 
 @kernel

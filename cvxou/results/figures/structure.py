@@ -71,6 +71,8 @@ def heatmap(fit: Fitted, truth: ArrayLike | None = None, *, standardise: bool = 
 def network(fit: Fitted, *, most: int = 80, links: bool = True, ax: Any = None) -> Axes:
     """Arrows from each source to its targets, thicker the stronger they are.
 
+    An edge that does not pass a false discovery rate of 5% is dashed.
+
     Args:
         fit: A result of `cvxou.fit`.
         most: The number of edges to draw, strongest first; and of links.
@@ -114,9 +116,11 @@ def network(fit: Fitted, *, most: int = 80, links: bool = True, ax: Any = None) 
             **style,
         )
     weights = dynamics.standardised(fit.model, fit.drift)[targets, sources]
+    unsure = inference.pair_q_values(fit) > inference.FDR
     for target, source, weight in zip(targets[::-1], sources[::-1], weights[::-1], strict=True):
         share = abs(weight / weights[0])
         style = {"color": UP if weight < 0 else DOWN, "arrowstyle": "-|>", "alpha": 0.5 + 0.4 * share}
+        style["linestyle"] = "--" if unsure[target, source] else "-"
         _arrow(
             axis,
             places[source],
@@ -127,12 +131,13 @@ def network(fit: Fitted, *, most: int = 80, links: bool = True, ax: Any = None) 
             **style,
         )
     keys = {"pushes up": (UP, "-"), "pushes down": (DOWN, "-")}
+    keys |= {"not significant": (INK, "--")} if unsure[targets, sources].any() else {}
     keys |= {"moves with": (FAINT, "-"), "moves against": (FAINT, ":")} if tied else {}
     handles = [Line2D([], [], color=colour, ls=line, label=key) for key, (colour, line) in keys.items()]
     axis.legend(
         handles=handles,
         loc="lower center",
-        ncols=4,
+        ncols=3 if len(keys) > 4 else 4,
         frameon=False,
         borderaxespad=0,
         fontsize=9,

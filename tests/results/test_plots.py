@@ -10,6 +10,9 @@ from matplotlib.patches import FancyArrowPatch
 
 import cvxou
 from cvxou import plots
+from cvxou.estimation_new.model import Model
+from cvxou.results.figures.canvas import UP
+from cvxou.results.figures.structure import MAX_NAMES
 from cvxou.simulation import CompoundPoisson
 
 matplotlib.use("agg")
@@ -37,8 +40,10 @@ def fit(data):
 
 def with_drift(fit, drift):
     d = len(drift)
-    model = replace(fit.model, drift=drift, shock_cov=np.eye(d))
-    return replace(fit, names=tuple(f"s{k}" for k in range(d)), model=model)
+    model = Model.plain(drift, np.eye(d), np.zeros(d), 0.02)
+    recent = replace(fit.recent, values=np.zeros((len(fit.recent.steps), d)))
+    bare = {"uncertainty": None, "evidence": None, "recent": recent}
+    return replace(fit, names=tuple(f"s{k}" for k in range(d)), model=model, **bare)
 
 
 def arrows(axis):
@@ -70,7 +75,7 @@ def test_an_arrow_runs_from_source_to_target(fit):
     source, target = axis.collections[0].get_offsets()[:2]
     tail = arrow.get_path().vertices[0]
     assert np.linalg.norm(tail - source) < 0.1 < np.linalg.norm(tail - target)
-    assert to_hex(arrow.get_edgecolor()) == plots.UP
+    assert to_hex(arrow.get_edgecolor()) == UP
 
 
 def test_many_series_stay_legible(fit):
@@ -78,7 +83,7 @@ def test_many_series_stay_legible(fit):
     network, heatmap = plots.network(large), plots.heatmap(large)
     assert len(arrows(network)) == 80
     assert "of 802 edges" in network.get_title()
-    assert len(heatmap.get_xticks()) <= plots.MAX_NAMES
+    assert len(heatmap.get_xticks()) <= MAX_NAMES
     assert heatmap.images[0].get_array().min() == large.drift.min()
 
 
@@ -92,10 +97,33 @@ def test_jumps_are_marked_where_they_land(fit, data):
     assert 0 < len(marks.get_xdata()) < len(line.get_xdata()) < 11_000
 
 
-def test_the_fan_follows_on_from_the_data(fit, data):
-    future, past = plots.forecast(fit, data, [NAMES[1]], steps=4).lines
-    assert np.array_equal(past.get_ydata(), data[NAMES[1]][-12:])
-    assert future.get_ydata()[1:] == pytest.approx(fit.forecast(4).mean[NAMES[1]].to_numpy())
+def test_the_fan_starts_where_the_data_end(hourly):
+    longer = hourly.simulate(100, seed=0)
+    future, past = plots.forecast(hourly, longer, ["river"], steps=4).lines
+    assert np.array_equal(past.get_ydata(), longer["river"][-12:])
+    assert past.get_xdata()[-1] == future.get_xdata()[0] == longer.index[-1]
+    wanted = hourly.forecast(4, start=longer).mean["river"]
+    assert future.get_ydata() == pytest.approx([longer["river"].iloc[-1], *wanted])
+    assert list(future.get_xdata()[1:]) == list(wanted.index)
+
+
+def test_a_plot_that_leaves_series_out_says_so(fit):
+    assert len(plots.forecast(with_drift(fit, np.eye(12)), steps=2)) == 12
+    assert "The first 12 of 13 series" in [
+        a.get_title("right") for a in plots.forecast(with_drift(fit, np.eye(13)))
+    ]
+
+
+def test_links_are_drawn_and_weak_edges_are_dashed(hourly):
+    assert len(arrows(plots.network(hourly))) == 4
+    assert [arrow.get_linestyle() for arrow in arrows(plots.network(hourly, links=False))] == ["--", "-"]
+
+
+def test_the_diagnostics_show_memory_that_the_model_lacks(hourly, altered):
+    remembering = altered(hourly, coef=np.c_[hourly.drift, -5 * np.eye(3)])
+    data = remembering.simulate(2000, seed=0)
+    wrong, right = (plots.diagnostics(fit, data)[0].lines[-2].get_ydata()[0] for fit in (hourly, remembering))
+    assert abs(right) < 0.05 < 0.4 < wrong
 
 
 @pytest.mark.parametrize(
@@ -103,7 +131,7 @@ def test_the_fan_follows_on_from_the_data(fit, data):
     [
         (lambda fit: plots.heatmap(fit, np.eye(2)), "truth must have shape"),
         (lambda fit: plots.heatmap(fit, TRUTH, ax=pyplot.gca()), "ax must hold 2"),
-        (lambda fit: plots.penalty_path(replace(fit, validation=None)), "not tuned"),
+        (lambda fit: plots.penalty_path(replace(fit, validation=None)), "no penalty path"),
         (lambda fit: plots.forecast(fit, names=["other"]), "names must"),
         (lambda fit: plots.series(fit, fit.simulate(50, seed=0).to_numpy()), "too few rows"),
     ],

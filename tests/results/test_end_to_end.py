@@ -45,7 +45,7 @@ def test_one_series_may_be_a_vector():
     x = cvxou.simulate([[1.0]], 300, 0.1, seed=0).path
     fit = cvxou.fit(x[:, 0])
     assert np.array_equal(fit.predict(x[:, 0]), fit.predict(x)[:, 0])
-    assert fit.predict(pd.Series(x[:, 0])).equals(pd.Series(fit.predict(x[:, 0])))
+    assert fit.predict(pd.Series(x[:, 0])).equals(pd.Series(fit.predict(x[:, 0]), range(1, 302)))
     assert fit.edges().empty
 
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from cvxou.estimation_new.records import Finding
 from cvxou.results.inference import q_values
 
 
@@ -65,22 +66,79 @@ def test_the_summary_holds_the_findings(fit):
         "7.00%",
         "random walk",
         "Stable",
+        "lam = 0.25 (given)",
+        "covers the last convex problem",
+        "river moves with rain",
         "Time is in days.",
         "2024-01-10",
     ):
         assert phrase in words(fit)
-    assert "nothing to find" not in words(fit)
     assert repr(fit) == fit.summary()
 
 
 def test_the_summary_gives_bad_news_plainly(fit, altered):
-    assert "nothing to find between" in words(altered(drift=np.eye(3)))
-    assert "Not stable: 1 of 3" in words(altered(drift=np.diag([1.0, -1, 1])))
+    quiet = replace(fit.uncertainty, p_values=np.full((3, 3), 0.5))
+    assert "No series is seen to drive" in words(replace(altered(coef=np.eye(3)), uncertainty=quiet))
+    assert "Not stable: 1 of 3" in words(altered(coef=np.diag([1.0, -1, 1])))
     assert "too short" in words(replace(fit, validation=None))
     assert "mean reversion in price" in words(replace(fit, reverting=np.array([True, True, False])))
     for skill, diagonal, phrase in [(-0.1, -0.01, "better than a random walk"), (0.1, 0.2, "do not improve")]:
         validation = replace(fit.validation, skill=skill, diagonal_skill=diagonal)
         assert phrase in words(replace(fit, validation=validation))
+
+
+def test_a_significant_edge_that_was_not_chosen_is_named(altered):
+    said = words(altered(coef=np.eye(3)))
+    assert "significant at a false discovery rate of 5%: rain to river" in said
+    assert "No series is seen" not in said
+
+
+def test_a_failed_diagnostic_comes_first_and_each_term_has_a_line(fit):
+    findings = (
+        Finding("periodogram", 1.0, 0.5, "season", "A season of 24 steps.", False),
+        Finding("autocorrelation", 9.0, 1e-9, "", "The standard errors allow for it.", True),
+    )
+    found = replace(fit, findings=findings)
+    assert found.terms == ("season",)
+    assert words(found).startswith(
+        "Caution: the model fails 1 diagnostic autocorrelation: The standard errors"
+    )
+    assert "season: A season of 24 steps." in words(found)
+    assert found.diagnostics()[["test", "result", "term"]].to_numpy().tolist() == [
+        ["autocorrelation", "failed", ""],
+        ["periodogram", "passed", "season"],
+    ]
+    assert fit.terms == ()
+
+
+def test_a_link_has_a_direction_only_with_evidence(fit):
+    assert fit.links()[["source", "effect", "target", "directed"]].to_numpy().tolist() == [
+        ["river", "moves with", "rain", True],
+        ["river", "moves against", "price", False],
+    ]
+    every = fit.links(fdr=None)
+    assert every["q_value"].to_numpy() == pytest.approx(stats.false_discovery_control(every["p_value"]))
+    assert not every["directed"][2]
+    assert (fit.edge_scores()[1, 0], fit.edge_scores(same_step=True)[1, 0]) == (7.9, 9)
+
+
+def test_a_delay_is_shown_only_if_there_is_one(fit):
+    late = replace(fit, evidence=replace(fit.evidence, delays=np.full((3, 3), 3)))
+    assert list(late.edges()["delay"]) == [3, 3]
+    assert "delay" in words(late)
+    assert "delay" not in words(fit)
+
+
+def test_inputs_have_effects_and_errors(driven):
+    first = driven.input_effects().iloc[0]
+    assert list(first[["input", "effect", "target", "push"]]) == ["heat", "pushes up", "price", 3]
+    assert (first["low"], first["high"]) == pytest.approx(stats.t.interval(0.95, 50, 3, 0.5))
+    assert "heat pushes up price" in words(driven)
+
+
+def test_the_interval_of_a_fast_rate_is_open_above(altered):
+    _, high = altered(fast_rates=np.array([0, 30.0, 0])).confint()
+    assert np.argwhere(np.isinf(high)).tolist() == [[1, 1]]
 
 
 def test_names_stay_text(fit):
