@@ -145,15 +145,18 @@ class NewData:
     """Where the fit's series, and then its inputs, are in a chunk."""
 
     @staticmethod
-    def read(fit: Fitted, data: Any, reading: dict[str, Any]) -> NewData:
-        """Find the fit's series by name, or in order if the data are bare arrays."""
+    def read(fit: Fitted, data: Any, reading: dict[str, Any], own_clock: bool = False) -> NewData:
+        """Find the fit's series by name, or in order if the data are bare arrays.
+
+        With `own_clock`, the data are read as `cvxou.fit` reads them, so the same rows are left out.
+        """
         first = data[0] if isinstance(data, list | tuple) and len(data) else data
         named = isinstance(first, str | PathLike | Panel) or hasattr(first, "columns")
         named &= not (isinstance(first, str | PathLike) and str(first).endswith(".npy"))
         wanted = fit.names + fit.input_names
-        if named and "columns" not in reading:
+        if named and "columns" not in reading and not own_clock:
             reading = reading | {"columns": list(fit.names if "inputs" in reading else wanted)}
-        panel = read(data, clock=fit.clock, **reading)
+        panel = read(data, clock=None if own_clock else fit.clock, **reading)
         found = panel.names + panel.input_names
         if not named and len(found) == len(wanted):
             return NewData(fit, panel, list(range(len(wanted))))

@@ -106,7 +106,7 @@ def test_every_term_is_used_and_no_later_row(rich):
         assert rich.forecast(5, start=x[:700]).mean.iloc[-1].to_numpy() == pytest.approx(whole[699])
 
 
-@pytest.mark.parametrize("offset", [0, 7, 12])
+@pytest.mark.parametrize("offset", [24, 31, 36])
 def test_rows_with_no_times_find_their_own_phase(seasonal, hourly, offset):
     data = from_the_start(seasonal, 400)[offset:]
     x, timed = data.to_numpy(), seasonal.predict(data, steps=6).to_numpy()

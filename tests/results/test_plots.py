@@ -34,16 +34,16 @@ def data():
 
 
 @pytest.fixture(scope="module")
-def fit(data):
+def fitted(data):
     return cvxou.fit(data, dt=0.02)
 
 
-def with_drift(fit, drift):
+def with_drift(fitted, drift):
     d = len(drift)
     model = Model.plain(drift, np.eye(d), np.zeros(d), 0.02)
-    recent = replace(fit.recent, values=np.zeros((len(fit.recent.steps), d)))
+    recent = replace(fitted.recent, values=np.zeros((len(fitted.recent.steps), d)))
     bare = {"uncertainty": None, "evidence": None, "recent": recent}
-    return replace(fit, names=tuple(f"s{k}" for k in range(d)), model=model, **bare)
+    return replace(fitted, names=tuple(f"s{k}" for k in range(d)), model=model, **bare)
 
 
 def arrows(axis):
@@ -53,23 +53,23 @@ def arrows(axis):
 @pytest.mark.parametrize(
     ("name", "count"), [("heatmap", 1), ("network", 1), ("penalty_path", 2), ("series", 1), ("forecast", 3)]
 )
-def test_each_plot_draws_on_given_axes_and_keeps_names_as_text(fit, data, name, count):
+def test_each_plot_draws_on_given_axes_and_keeps_names_as_text(fitted, data, name, count):
     figure, given = pyplot.subplots(count)
-    returned = getattr(plots, name)(fit, *([data] if name in ("series", "forecast") else []), ax=given)
+    returned = getattr(plots, name)(fitted, *([data] if name in ("series", "forecast") else []), ax=given)
     figure.canvas.draw()  # would raise if the first name were taken for mathematics
     assert list(np.ravel(returned)) == list(np.ravel(given))
     assert any(r"\$\oops{\$" in text.get_text() for text in figure.findobj(matplotlib.text.Text))
 
 
-def test_the_heat_map_shows_the_truth_on_the_same_scale(fit):
-    estimate, truth = (axis.images[0] for axis in plots.heatmap(fit, TRUTH))
-    assert np.array_equal(estimate.get_array().filled(0), fit.drift)
+def test_the_heat_map_shows_the_truth_on_the_same_scale(fitted):
+    estimate, truth = (axis.images[0] for axis in plots.heatmap(fitted, TRUTH))
+    assert np.array_equal(estimate.get_array().filled(0), fitted.drift)
     assert np.array_equal(truth.get_array().filled(0), TRUTH)
     assert estimate.get_clim() == truth.get_clim()
 
 
-def test_an_arrow_runs_from_source_to_target(fit):
-    axis = plots.network(with_drift(fit, TRUTH))
+def test_an_arrow_runs_from_source_to_target(fitted):
+    axis = plots.network(with_drift(fitted, TRUTH))
     (arrow,) = arrows(axis)
     axis.figure.canvas.draw()
     source, target = axis.collections[0].get_offsets()[:2]
@@ -78,8 +78,8 @@ def test_an_arrow_runs_from_source_to_target(fit):
     assert to_hex(arrow.get_edgecolor()) == UP
 
 
-def test_many_series_stay_legible(fit):
-    large = with_drift(fit, cvxou.random_drift(401, edges_per_row=2, seed=0))
+def test_many_series_stay_legible(fitted):
+    large = with_drift(fitted, cvxou.random_drift(401, edges_per_row=2, seed=0))
     network, heatmap = plots.network(large), plots.heatmap(large)
     assert len(arrows(network)) == 80
     assert "of 802 edges" in network.get_title()
@@ -87,13 +87,13 @@ def test_many_series_stay_legible(fit):
     assert heatmap.images[0].get_array().min() == large.drift.min()
 
 
-def test_no_edges(fit):
-    assert plots.network(with_drift(fit, np.eye(50))).get_title() == "Edges: none"
+def test_no_edges(fitted):
+    assert plots.network(with_drift(fitted, np.eye(50))).get_title() == "Edges: none"
 
 
-def test_jumps_are_marked_where_they_land(fit, data):
-    line, marks = plots.series(fit, data, [NAMES[1]], dt=0.02).lines
-    assert marks.get_xdata() == pytest.approx(0.02 * fit.jumps.rows[fit.jumps.series == 1])
+def test_jumps_are_marked_where_they_land(fitted, data):
+    line, marks = plots.series(fitted, data, [NAMES[1]], dt=0.02).lines
+    assert marks.get_xdata() == pytest.approx(0.02 * fitted.jumps.rows[fitted.jumps.series == 1])
     assert 0 < len(marks.get_xdata()) < len(line.get_xdata()) < 11_000
 
 
@@ -107,10 +107,10 @@ def test_the_fan_starts_where_the_data_end(hourly):
     assert list(future.get_xdata()[1:]) == list(wanted.index)
 
 
-def test_a_plot_that_leaves_series_out_says_so(fit):
-    assert len(plots.forecast(with_drift(fit, np.eye(12)), steps=2)) == 12
+def test_a_plot_that_leaves_series_out_says_so(fitted):
+    assert len(plots.forecast(with_drift(fitted, np.eye(12)), steps=2)) == 12
     assert "The first 12 of 13 series" in [
-        a.get_title("right") for a in plots.forecast(with_drift(fit, np.eye(13)))
+        a.get_title("right") for a in plots.forecast(with_drift(fitted, np.eye(13)))
     ]
 
 
@@ -129,13 +129,13 @@ def test_the_diagnostics_show_memory_that_the_model_lacks(hourly, altered):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda fit: plots.heatmap(fit, np.eye(2)), "truth must have shape"),
-        (lambda fit: plots.heatmap(fit, TRUTH, ax=pyplot.gca()), "ax must hold 2"),
-        (lambda fit: plots.penalty_path(replace(fit, validation=None)), "no penalty path"),
-        (lambda fit: plots.forecast(fit, names=["other"]), "names must"),
-        (lambda fit: plots.series(fit, fit.simulate(50, seed=0).to_numpy()), "too few rows"),
+        (lambda fitted: plots.heatmap(fitted, np.eye(2)), "truth must have shape"),
+        (lambda fitted: plots.heatmap(fitted, TRUTH, ax=pyplot.gca()), "ax must hold 2"),
+        (lambda fitted: plots.penalty_path(replace(fitted, validation=None)), "no penalty path"),
+        (lambda fitted: plots.forecast(fitted, names=["other"]), "names must"),
+        (lambda fitted: plots.series(fitted, fitted.simulate(50, seed=0).to_numpy()), "too few rows"),
     ],
 )
-def test_bad_input_is_named(fit, call, message):
+def test_bad_input_is_named(fitted, call, message):
     with pytest.raises(ValueError, match=message):
-        call(fit)
+        call(fitted)

@@ -40,8 +40,7 @@ def series(
     """
     jumpiest = sorted(np.argsort(-fit.jumps.counts, kind="stable")[:MOST].tolist())
     chosen = jumpiest if names is None else new_data.positions(names, fit.names)
-    # Read as the fit read it, so that the rows of the jumps are the same rows.
-    new = new_data.NewData.read(fit, read(data, **reading), {})
+    new = new_data.NewData.read(fit, data, reading, own_clock=True)
     panel = new.panel
     if fit.jumps.rows.max(initial=0) >= panel.rows:
         raise ValueError("data must be what was fitted, but it has too few rows")
