@@ -104,11 +104,9 @@ def read(
 
     # Stamps that carry a zone are in UTC by now. Those that do not are local times in the zone given, if any.
     zone = (zone or (clock.zone if clock else None)) if start.dated else ""
-    local, codes = (
-        "" if start.zone else zone,
-        tuple(np.full(len(stream.reader.names), code) for code in options.codes),
-    )
-    stream = replace(stream, reader=replace(stream.reader, codes=codes, zone=source.streamed and local or ""))
+    local, width = "" if start.zone else zone, len(stream.reader.names)
+    reader = replace(stream.reader, codes=tuple(np.full(width, code) for code in options.codes))
+    stream = replace(stream, reader=replace(reader, zone=local) if local and source.streamed else reader)
     if not source.streamed:
         batches = [rows for part in stream.parts for rows in stream.reader.batches(part)]
         rows, local = sort(join(batches), local, options.notes) if batches else (Rows(np.empty(0)), "")
@@ -126,9 +124,9 @@ def _open(data: Any, options: Options, name: str) -> Source:
     if is_a(data, "dask.array", "Array") or is_a(data, "dask.dataframe", "DataFrame", "Series"):
         return open_dask(data, name, options)
     table = is_a(data, "polars", "LazyFrame") or is_a(data, "pandas", "DataFrame", "Series")
-    return (open_frame if table or isinstance(data, dict) or hasattr(data, "to_pandas") else open_array)(
-        data, name, options
-    )
+    if table or isinstance(data, dict) or hasattr(data, "to_pandas"):
+        return open_frame(data, name, options)
+    return open_array(data, name, options)
 
 
 def _is_path(item: Any) -> bool:

@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -39,32 +40,32 @@ class Parser:
     decimal: str
     options: Options
 
-    def __call__(self, block: tuple[int, int, str]) -> tuple[pd.DataFrame | None, int, str]:
+    def __call__(self, block: tuple[int, int, bytes]) -> tuple[pd.DataFrame | None, int, str]:
         """A block's rows, its length, and a note if the table ends in it."""
-        first, last, text = block
+        first, last, data = block
         if self.separator == " ":
-            text = _squeeze(text)
+            data = _squeeze(data.decode()).encode()
         with suppress(pa.ArrowInvalid):  # most blocks have nothing but numbers, one row to a line
             if not self.options.skips(first, last):
-                frame, plain = self._frame(text)
+                frame, plain = self._frame(data)
                 if plain and len(frame) == last - first + 1:
-                    return frame.set_axis(pd.RangeIndex(first, last + 1, name="line")), len(text), ""
-        lines = _split(text, self.separator, first, self.options)
+                    return frame.set_axis(pd.RangeIndex(first, last + 1, name="line")), len(data), ""
+        lines = _split(data.decode(), self.separator, first, self.options)
         rows, note = self.header.body(lines)
         if not rows:
-            return None, len(text), note
+            return None, len(data), note
         csv.writer(tidy := io.StringIO(), delimiter=self.separator).writerows(lines[line] for line in rows)
-        return self._frame(tidy.getvalue())[0].set_axis(pd.Index(rows, name="line")), len(text), note
+        return self._frame(tidy.getvalue().encode())[0].set_axis(pd.Index(rows, name="line")), len(data), note
 
-    def _frame(self, text: str) -> tuple[pd.DataFrame, bool]:
+    def _frame(self, data: bytes) -> tuple[pd.DataFrame, bool]:
         """The cells, and whether all that should be numbers are, down to the last row."""
-        data, kinds = text.encode(), self.header.kinds
+        kinds = self.header.kinds
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
+            pa.BufferReader(data if b"\n" in data else data + b"\n"),
             pyarrow.csv.ReadOptions(
-                autogenerate_column_names=True, use_threads=False, block_size=len(data) + 1
+                autogenerate_column_names=True, use_threads=False, block_size=len(data) + 2
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values='"' in text),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in data),
             pyarrow.csv.ConvertOptions(
                 column_types={f"f{j}": pa.string() for j, kind in enumerate(kinds) if kind != "number"},
                 null_values=[*MISSING, *self.options.words],
@@ -113,19 +114,19 @@ def _line(file: IO[str], name: str) -> str:
     return line
 
 
-def _blocks(file: IO[str], start: str, header: Header, separator: str) -> Iterator[tuple[int, int, str]]:
+def _blocks(file: IO[str], start: str, header: Header, separator: str) -> Iterator[tuple[int, int, bytes]]:
     """Text with its first and last line. It ends on a row of numbers, not in quotes or between two tables."""
     first = header.first_line
-    while text := start + file.read(BLOCK) + _line(file, header.source):
-        start, more, in_table = "", "", False
+    while text := start + file.read(BLOCK):
+        start, more, in_table = "", _line(file, header.source), False
         for line in islice(iter(lambda: _line(file, header.source), ""), 5 * HEAD_LINES):
             more += line
             in_table |= header.holds_numbers(line.split(None if separator == " " else separator))
             if len(more) > LONGEST_LINE or (in_table and not OPEN_QUOTE.search(text[-(2**14) :] + more)):
                 break
-        body = (text := text + more).rstrip("\n")
-        yield first, (last := first + body.count("\n")), body + "\n"
-        first = last + len(text) - len(body)
+        body = (data := (text + more).encode()).rstrip(b"\n")
+        yield first, (last := first + int(np.count_nonzero(np.frombuffer(body, np.uint8) == 10))), body
+        first = last + len(data) - len(body)
 
 
 def _split(text: str, separator: str, first: int, options: Options) -> Lines:

@@ -253,3 +253,28 @@ def test_masks_inside_dask_are_missing_values(x):
     masked = np.ma.masked_array(x, np.arange(900).reshape(300, 3) % 50 == 0)
     with dask.config.set(scheduler="synchronous"):
         assert_array_equal(read(da.from_array(masked, (70, 2))).table()[1], masked.filled(np.nan))
+
+
+@settings(derandomize=True, deadline=None, max_examples=12)
+@given(st.integers(300, 9000), st.sets(st.integers(1, 1198), max_size=40))
+def test_any_blocks_of_text_give_the_same_rows(tmp_path_factory, block, gaps):
+    x = np.random.default_rng(0).normal(size=(1200, 2)).round(2)
+    x[[*gaps, *range(700, 720)]] = np.nan
+    text = (
+        pd.DataFrame(x, columns=["a", "b"]).to_csv(index=False, lineterminator="\n").replace("7\n", "7\n\n")
+    )
+    (path := tmp_path_factory.mktemp("text") / "f.csv").write_text(f"{text}\nTable 2\n{text}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cvxou.data.text.BLOCK", block)
+        patch.setattr("cvxou.data.sources.MEMORY_BYTES", 0)
+        panel = read(path, threads=2)
+    assert panel.streamed and "More follows" in " ".join(panel.notes)
+    assert_array_equal(panel.table()[1], x)
+
+
+def test_windows_codes_and_holidays_on_dask(frame):
+    frame.iloc[[7, 150]], frame.iloc[[20, 250], 0] = np.nan, -999
+    with dask.config.set(scheduler="synchronous"):
+        found, expected = read(dd.from_pandas(frame, npartitions=7), inputs="b"), read(frame, inputs="b")
+        assert found.notes == expected.notes and found.rows == 298
+        assert_equal(astuple(found.window(40, 200).tail(99)), astuple(expected.window(40, 200).tail(99)))
