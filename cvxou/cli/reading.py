@@ -22,6 +22,7 @@ def names_or_none(text: str) -> list[str] | bool:
 def add_reading_options(command: ArgumentParser) -> None:
     add = command.add_argument_group("reading").add_argument
     many: dict[str, Any] = {"type": names, "action": "extend", "metavar": "NAMES"}
+    lines: dict[str, Any] = many | {"metavar": "LINES", "dest": "skip"}
     guessed: dict[str, Any] = {"type": names_or_none, "metavar": "NAMES"}
     add("--dt", type=float, help="the length of one step, which sets the unit of time")
     add("--time", **guessed, help="the time column; several, as in year,month or day,beep; or none")
@@ -29,9 +30,9 @@ def add_reading_options(command: ArgumentParser) -> None:
     add("--inputs", **many, help="columns that drive the series and are not modelled")
     add("--group", **guessed, help="the columns that say which path a row belongs to, or none")
     add("--long", **guessed, help="in a table with a row for each series and time: NAME or NAME,VALUE")
-    add("--missing", **guessed | {"metavar": "CODES"}, help="as in --missing=-999,refused; or none")
-    add("--skip-row", **many | {"metavar": "LINES"}, dest="skip", help="lines to ignore, as in 2,10-20,500-")
-    add("--header", **guessed | {"metavar": "LINES"}, help="the lines that name the columns, or none")
+    add("--missing", type=names_or_none, metavar="CODES", help="as in --missing=-999,refused; or none")
+    add("--skip-row", **lines, help="lines to ignore, as in 2,10-20,500-")
+    add("--header", type=names_or_none, metavar="LINES", help="the lines that name the columns, or none")
     add("--sheet", metavar="NAME", help="the sheet of an xlsx file")
     add("--separator", metavar="MARK", help="the mark between cells, or tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves a doubt")

@@ -105,88 +105,113 @@ def _joined(source: Source, rows: int) -> pd.DataFrame:
     )
 
 
+@dataclass
+class Columns:
+    """The part that each column of a table plays."""
+
+    frame: pd.DataFrame
+    """All the rows of a table in memory, or the first rows of a stream."""
+    roles: dict[str, str]
+    time: list[str]
+    group: list[str]
+    guessed: list[str]
+    """The columns of `group` that the user did not name."""
+    long: list[str]
+
+    def having(self, *roles: str) -> list[str]:
+        return [key for key, role in self.roles.items() if role in roles and key not in self.time]
+
+    def question(self, source: str, keys: list[str]) -> ValueError:
+        paths = "join the tables and " * (PATH in self.group) + f"pass {advice('group', keys)}"
+        other = f"{advice('long', keys)} if it names series" if self.time else "group=False (--group none)"
+        column = f"{source}: column {listing(keys)}"
+        return ValueError(f"{column} seems to tell rows apart; {paths} if it names paths, or {other}")
+
+
+def _given(frame: pd.DataFrame, options: Options, option: str) -> list[str]:
+    wanted = getattr(options, option) or ()
+    return [find_column(key, frame.columns.drop(PATH, errors="ignore").tolist(), option) for key in wanted]
+
+
+def _paths_and_time(source: Source, options: Options) -> Columns:
+    """Identifiers tell the paths apart, and the time is then looked for within each path."""
+    frame, fitted = _joined(source, HEAD_ROWS if source.streamed else 2**62), options.clock
+    if fitted and options.time is None and set(same := fitted.source.split(", ")) <= {*frame} - {INDEX}:
+        options.time = same
+    time, long, group = (_given(frame, options, option) for option in ("time", "long", "group"))
+    head, group, guessed = frame.iloc[:HEAD_ROWS], [PATH] * (PATH in frame) + group, []
+    wanted = {*map(str, (*(options.columns or ()), *(options.inputs or ())))} - {*time, *group}
+    roles = find_roles(head, group + long[:1], source.index, wanted)
+    labels = [key for key, role in roles.items() if role == "path labels" and key not in time + long]
+    if options.group is None and (guessed := path_columns(frame, labels, group, source.streamed)):
+        roles = find_roles(head, (group := group + guessed) + long[:1], source.index, wanted)
+    if roles.get(INDEX) == "row numbers" and (not source.numbered or (fitted and fitted.dated)):
+        roles[INDEX] = "text"
+    time = time_columns(head, roles, group + long[:1]) if options.time is None else time
+    found = Columns(frame, roles, time, group, guessed, long)
+    untimed = not time or (roles[time[0]] == "row numbers" and head[time[0]].is_unique)
+    if guessed and ((untimed and not options.columns) or PATH in group):
+        raise found.question(source.name, guessed)
+    return found
+
+
+def _long_columns(found: Columns, source: Source, options: Options) -> tuple[list[str], list[str]]:
+    """The columns that name the series of a long table, if it is one, and those that hold their values."""
+    frame, series, words = found.frame, found.having("series"), found.having("text", "path labels")
+    if found.long:
+        if not found.time:
+            raise ValueError(f"{source.name}: a long table needs a time column; name it with time= (--time)")
+        keys = [key for key in found.long if key not in series]
+        return keys, [key for key in found.long if key in series] or series
+    for key in filter(SERIES_KEY.fullmatch, words + series) if found.time and options.long is None else ():
+        values = [other for other in series if other != key]
+        if len(values) == 1 and (source.streamed or 1 < frame[key].nunique() < len(frame) / 2):
+            return [key], values
+    if keys := telling_apart(frame, found.group, found.time, words, series):
+        series = [key for key in series if distinct(frame, [*keys, key]) > distinct(frame, keys)]
+        if len(series) != 1 or keys[0] not in words or options.long == []:
+            raise found.question(source.name, keys)
+    lone = found.guessed and found.time and len(series) == 1 and not (keys or options.clock)
+    if lone and (source.streamed or distinct(frame, found.time) < len(frame)):  # its paths may be series
+        raise found.question(source.name, found.guessed)
+    return keys, series
+
+
 def table_reader(source: Source, options: Options) -> tuple[Reader, Clock, Source]:
     """How to read a table, what is known of its times, and its source, which is new if it was reshaped."""
-    frame, name, fitted = _joined(source, HEAD_ROWS if source.streamed else 2**62), source.name, options.clock
-    names, head = [key for key in frame.columns.tolist() if key != PATH], frame.iloc[:HEAD_ROWS]
-
-    def given(option: str) -> list[str]:
-        return [find_column(column, names, option) for column in getattr(options, option) or ()]
+    found, name, notes = _paths_and_time(source, options), source.name, options.notes
+    frame, time, group = found.frame, found.time, found.group
+    keys, series = _long_columns(found, source, options)
 
     def holding(frame: pd.DataFrame) -> Source:
         return replace(source, parts=[Part(name, frame)], streamed=False, compute=None)
 
-    if fitted and options.time is None and set(same := fitted.source.split(", ")) <= set(names) - {INDEX}:
-        options.time = same
-    timing, long, group = given("time"), given("long"), [PATH] * (PATH in frame) + given("group")
-    wanted = {*map(str, (*(options.columns or ()), *(options.inputs or ())))} - {*timing, *group}
-    roles = find_roles(head, group + long[:1], source.index, wanted)
-    labels = [key for key in names if roles[key] == "path labels" and key not in timing + long]
-    if guessed := path_columns(frame, labels, group, source.streamed) if options.group is None else []:
-        roles = find_roles(head, (group := group + guessed) + long[:1], source.index, wanted)
-    if not source.numbered or (fitted and fitted.kind not in ("rows", "numbers")):
-        roles |= {INDEX: "text"} if roles.get(INDEX) == "row numbers" else {}
-    timing = time_columns(head, roles, group + long[:1]) if options.time is None else timing
-    series = [key for key in names if roles[key] == "series" and key not in timing]
-
-    def ask(keys: list[str]) -> ValueError:
-        other = f"{advice('long', keys)} if it names the series" if timing else "group=False (--group none)"
-        paths = (
-            "join the tables and " * (PATH in group) + f"pass {advice('group', keys)} if it names the paths"
-        )
-        return ValueError(f"{name}: column {listing(keys)} seems to tell rows apart; {paths}, or {other}")
-
-    untimed = not timing or (roles[timing[0]] == "row numbers" and head[timing[0]].is_unique)
-    if guessed and ((untimed and not options.columns) or PATH in group):
-        raise ask(guessed)
-    words = [key for key in names if roles[key] in ("text", "path labels") and key not in timing]
-    for key in filter(SERIES_KEY.fullmatch, words + series) if timing and options.long is None else ():
-        if len(set(series) - {key}) == 1 and (source.streamed or 1 < frame[key].nunique() < len(frame) / 2):
-            long = [key]
-    if not long and (long := telling_apart(frame, group, timing, words, series)):
-        series = [key for key in series if distinct(frame, [*long, key]) > distinct(frame, long)]
-        if len(series) != 1 or long[0] not in words or options.long == []:
-            raise ask(long)
-    if (
-        guessed
-        and not long
-        and len(series) == 1
-        and timing
-        and (source.streamed or distinct(frame, timing) < len(frame))
-    ):
-        raise ask(guessed)
-    if long:
-        if not timing:
-            raise ValueError(f"{name}: a long table needs a time column; name it with time= (--time)")
-        keys = [key for key in long if key == long[0] or key not in series]
-        values = [key for key in long if key not in keys] or [key for key in series if key not in keys]
-        frame = _joined(source, LONG_CELLS // len(names) + 1) if source.streamed else frame
-        options.time, options.group, options.long = timing, [key for key in group if key != PATH], []
-        options.notes.append(f"Each value of {listing(keys)} names a series.")
-        return table_reader(holding(_widened(frame, keys, values, group + timing, options, name)), options)
-    if not (group or source.streamed) and (paths := _restarts(frame, timing)) is not None:
-        options.notes.append(f"A path starts wherever {timing[0]!r} starts again.")
+    if keys:
+        frame = _joined(source, LONG_CELLS // frame.shape[1] + 1) if source.streamed else frame
+        options.time, options.group, options.long = time, [key for key in group if key != PATH], []
+        notes.append(f"Each value of {listing(keys)} names a series.")
+        return table_reader(holding(_widened(frame, keys, series, group + time, options, name)), options)
+    if not (group or source.streamed) and (paths := _restarts(frame, time)) is not None:
+        notes.append(f"A path starts wherever {time[0]!r} starts again.")
         source, group = holding(frame.assign(**{PATH: paths})), [PATH]
     elif len(source.parts) > 50 and not (source.streamed or options.apart):  # each part costs a millisecond
         source = holding(frame)
 
-    chosen, inputs = given("columns"), given("inputs")
-    if both := {*group, *given("time")} & {*chosen, *inputs}:
+    chosen, inputs = _given(frame, options, "columns"), _given(frame, options, "inputs")
+    if both := {*group, *_given(frame, options, "time")} & {*chosen, *inputs}:
         raise ValueError(f"columns= (--columns) names {both.pop()!r}, which gives the time or the path")
     if not (series := [key for key in chosen or series if key not in inputs]):
         raise ValueError(f"{name} has no columns of numbers to fit")
-    if (
-        not (chosen or timing)
-        and sum(kind_of(key) == "date" or "1900" < key < "2100" and len(key) == 4 for key in series)
-        > 0.9 * len(series)
-        > 9
-    ):
+    dates = (kind_of(key) == "date" or (len(key) == 4 and "1900" < key < "2100") for key in series)
+    if not (chosen or time) and len(series) > 10 and all(dates):
         raise ValueError(f"{name} has dates for column names; time must run down the rows, so transpose it")
-    used = {INDEX, *timing, *group, *series, *inputs}
-    left_out = [f"{key} ({roles[key]})" for key in names if key not in used and not chosen]
-    options.notes += [f"Not fitted as series: {listing(left_out)}."] * bool(left_out)
-    options.notes += [f"Paths are told apart by {listing(guessed)}."] * bool(guessed)
-    stamps = find_stamps(frame, time_parts(head, timing, roles), options, name) if timing else None
+    used = {INDEX, *time, *group, *series, *inputs}
+    if not chosen and (unused := [f"{key} ({role})" for key, role in found.roles.items() if key not in used]):
+        notes.append(f"Not fitted as series: {listing(unused)}.")
+    if found.guessed:
+        notes.append(f"Paths are told apart by {listing(found.guessed)}.")
+    parts = time_parts(frame.iloc[:HEAD_ROWS], time, found.roles)
+    stamps = find_stamps(frame, parts, options, name) if time else None
     layout = Layout(series + inputs, stamps, group if source.parts[0].path is None else [], options.words)
     return Reader(layout, (*series, *inputs), len(series)), stamps.clock() if stamps else Clock(), source
 

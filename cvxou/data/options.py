@@ -25,7 +25,9 @@ class Options(SimpleNamespace):
     def __init__(self, **given: Any) -> None:
         super().__init__(**given, notes=[], apart={}, codes=[], words=[])
         self.dt = None if given["dt"] is None else checks.number("dt", given["dt"])
-        for option, most, kinds in (("time", 6, str), ("inputs", checks.MAX_SERIES, str | Integral)):
+        few = isinstance(given["time"], list | tuple) and len(given["time"]) < 4 and not given["clock"]
+        keys = str | Integral if few else str  # a fit needs four times, so fewer numbers are positions
+        for option, most, kinds in (("time", 6, keys), ("inputs", checks.MAX_SERIES, str | Integral)):
             value = given[option]
             listed = isinstance(value, list | tuple) and all(isinstance(key, kinds) for key in value)
             if value is True or not (

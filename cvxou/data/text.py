@@ -34,7 +34,7 @@ Blocks = Iterator[tuple[pd.DataFrame, int]]
 
 
 @dataclass(frozen=True)
-class Parser:
+class BlockParser:
     header: Header
     separator: str
     decimal: str
@@ -99,7 +99,7 @@ def text_frames(path: Path, name: str, options: Options) -> Blocks:
         header = find_header(lines, name, options)
         decimal = options.decimal or decimal_mark(_numerals(lines, header), separator, name)
         blocks = _blocks(file, "".join(head[header.first_line - 1 :]), header, separator)
-        parser = Parser(header, separator, decimal, options)
+        parser = BlockParser(header, separator, decimal, options)
         for frame, size, note in ordered_map(parser, blocks, min(options.threads, 4)):
             if frame is not None:
                 yield frame, size

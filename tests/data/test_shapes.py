@@ -91,6 +91,7 @@ def test_an_hour_that_comes_twice(x, zone, start, freq, steps):
 def test_months_and_quarters_in_words(abc):
     months = pd.date_range("1990", periods=300, freq="MS")
     assert_array_equal(read(abc.assign(Year=months.year, Month=months.month_name())).table()[0], months)
+    assert_array_equal(read(np.c_[months.year, months.month, abc], time=[0, 1]).table()[0], months)
     assert read(abc.assign(year=1950 + ROW // 4, quarter=[f"Q{k % 4 + 1}" for k in ROW])).unit == "quarter"
 
 
