@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
+import cvxou
+
 FOLDER = Path(__file__).parent.parent / "docs/teaching"
 LESSONS = {
     file.stem: json.loads(file.read_text(encoding="utf-8"))["cells"]
@@ -43,7 +45,29 @@ def solver(lesson):
     assert lesson.gaps["with momentum"][-1] < 1e-9 < 1e-6 < lesson.gaps["plain"][-1]
 
 
-CLAIMS = {claims.__name__: claims for claims in (likelihood, slope, jumps, solver)}
+def lam(lesson):
+    assert np.count_nonzero(lesson.chosen.solution.coef) > 5
+    assert np.array_equal(lesson.by_criterion(lesson.x, lesson.bic) != 0, lesson.truth != 0)
+    held_out, default = lesson.scores.loc["Lasso, held-out lam"], lesson.scores.loc["fit, the default"]
+    assert held_out["false edges"] > 2 > 4 * default["false edges"]
+    assert default["error"] < held_out["error"]
+
+
+def network(lesson):
+    def arrows(fit):
+        return {(edge.source, edge.target) for edge in fit.edges(fdr=0.05).itertuples()}
+
+    assert ("co2 growth", "sea") in arrows(lesson.plain) & arrows(cvxou.fit(lesson.moved, terms=()))
+    assert "season" in lesson.default.terms
+    assert ("co2 growth", "sea") not in arrows(cvxou.fit(lesson.rest, terms=()))
+    assert arrows(lesson.default) == {("sea", "co2 growth")}
+    effects = lesson.limits.mean(axis=1)
+    assert (effects[:3] < 0).all() and effects[0] < effects[3:].min()
+    assert arrows(lesson.whole) == {("weather", "quick"), ("weather", "slow")}
+    assert ("quick", "slow") in arrows(lesson.partial)
+
+
+CLAIMS = {claims.__name__: claims for claims in (likelihood, slope, jumps, solver, lam, network)}
 
 
 @pytest.mark.parametrize("name", LESSONS)

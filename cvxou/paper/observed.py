@@ -31,9 +31,6 @@ class ObservedPath:
     def checked(
         cls, x: ArrayLike, dt: float, sigma: ArrayLike | None, continuous: ArrayLike | None
     ) -> ObservedPath:
-        for name, value in [("x", x), ("continuous", continuous), ("sigma", sigma)]:
-            if np.ma.is_masked(value):
-                raise ValueError(f"{name} has masked values, but the paper's estimators need a whole path")
         x = checks.array("x", x, (None, None))
         checks.series_limit("x", x.shape)
         steps, d = len(x) - 1, x.shape[1]
