@@ -1,5 +1,6 @@
 """`cvxou.fit` as a scikit-learn estimator. Needs the `sklearn` extra."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,9 @@ class DriftEstimator(BaseEstimator):
 
     There is no y: each row is the target of the row before it. Split with `TimeSeriesSplit`, and never
     shuffle. After `fit`, `result_` is the whole `cvxou.Fit`, and `drift_`, `mean_` and `lam_` are its own.
+
+    Example:
+        >>> DriftEstimator(dt=0.1).fit(data[:500]).score(data[500:])
     """
 
     def __init__(
@@ -25,6 +29,9 @@ class DriftEstimator(BaseEstimator):
         *,
         penalty: str = "adaptive",
         lam: float | None = None,
+        terms: str | Sequence[str] = "auto",
+        season: float | None = None,
+        lags: int | None = None,
         jumps: bool = True,
         mean: bool = True,
         threads: int | None = None,
@@ -32,6 +39,9 @@ class DriftEstimator(BaseEstimator):
         self.dt = dt
         self.penalty = penalty
         self.lam = lam
+        self.terms = terms
+        self.season = season
+        self.lags = lags
         self.jumps = jumps
         self.mean = mean
         self.threads = threads
@@ -55,7 +65,7 @@ class DriftEstimator(BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """For each row of X, the expected row one step later."""
+        """For each row of X, the expected row one step later, from the rows up to it."""
         check_is_fitted(self)
         return self.result_.predict(self._table(X, reset=False).to_numpy())
 

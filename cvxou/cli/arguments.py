@@ -100,13 +100,14 @@ def _data_and_model(command: ArgumentParser) -> None:
         metavar="NAMES",
         help="the terms to allow, none, or auto (default)",
     )
-    add("--season", type=float, metavar="STEPS", help="impose a season of this period")
+    add("--season", type=float, action="append", metavar="STEPS", help="impose a season; may be repeated")
     add("--lags", type=int, metavar="N", help="impose a memory of N rows; 1 is none")
     add(
         "--mean",
         choices=["shared", "each", "none"],
-        help="one mean unless the paths differ, one a path, or zero",
+        help="one mean, one a path, or zero (default: one, unless the paths differ)",
     )
+    add("--transition", choices=["exact", "euler"], help="default: exact")
     add("--no-jumps", action="store_false", dest="jumps", help="turn off the jump filter")
 
     add = command.add_argument_group("running").add_argument

@@ -101,9 +101,10 @@ def _read(options: Namespace) -> Panel:
 def _model(options: Namespace) -> dict[str, Any]:
     """The keywords of `cvxou.fit` that were given, but for those about reading."""
     keywords = {
-        name: getattr(options, name) for name in ("penalty", "lam", "jumps", "threads", "season", "lags")
+        name: getattr(options, name)
+        for name in ("penalty", "lam", "jumps", "threads", "season", "lags", "transition")
     }
-    keywords["mean"] = {"each": "each", "none": False}.get(options.mean, True)
+    keywords["mean"] = False if options.mean == "none" else options.mean
     keywords["terms"] = {("auto",): None, ("none",): ()}.get(tuple(options.terms), options.terms)
     return {name: value for name, value in keywords.items() if value is not None}
 

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Callable, Collection
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -29,7 +30,11 @@ def forwards(receiver: Callable[..., Any], without: Collection[str] = ()) -> Cal
             return function(*arguments, **keywords)
 
         names = ", ".join(option.name for option in added)
-        checked.__doc__ = re.sub(rf"\*\*{rest.name}\b", names, function.__doc__ or "")
+        checked.__doc__ = re.sub(
+            rf"( *)\*\*{rest.name}\b(.*)",
+            lambda line: textwrap.fill(line[1] + names + line[2], 100, subsequent_indent=line[1] + "    "),
+            function.__doc__ or "",
+        )
         checked.__signature__ = signature  # type: ignore[attr-defined]
         return cast(Function, checked)
 

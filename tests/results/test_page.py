@@ -3,7 +3,6 @@ from html.parser import HTMLParser
 
 import networkx
 import pytest
-
 from cvxou.estimation_new.records import Finding
 
 
