@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cvxou.estimation_new.model import Baseline, Drivers, Model
-from cvxou.estimation_new.records import Evidence, Finding, Jumps, Uncertainty, Validation
 
 from cvxou.data import Chunk, Clock
+from cvxou.estimation.model import Baseline, Drivers, Model
+from cvxou.estimation.records import Evidence, Finding, Jumps, Uncertainty, Validation
 from cvxou.results import Fit
 from cvxou.results.inference import two_sided
 

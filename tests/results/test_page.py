@@ -3,7 +3,8 @@ from html.parser import HTMLParser
 
 import networkx
 import pytest
-from cvxou.estimation_new.records import Finding
+
+from cvxou.estimation.records import Finding
 
 
 class Page(HTMLParser):

@@ -4,13 +4,13 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from cvxou.estimation_new.model import Model
 from matplotlib import pyplot
 from matplotlib.colors import to_hex
 from matplotlib.patches import FancyArrowPatch
 
 import cvxou
 from cvxou import plots
+from cvxou.estimation.model import Model
 from cvxou.results.figures.canvas import UP
 from cvxou.results.figures.structure import MAX_NAMES
 from cvxou.simulation import CompoundPoisson

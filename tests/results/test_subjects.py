@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cvxou.estimation_new.records import PathSums
 
 import cvxou
+from cvxou.estimation.records import PathSums
 
 GRAM = np.array([[1.0, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 1]])
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cvxou.estimation_new.records import Finding
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from cvxou.estimation.records import Finding
 from cvxou.results.inference import q_values
 
 
