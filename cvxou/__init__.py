@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cvxou.convex.certificate import Certificate, NotCertifiedError, Solution, certify
     from cvxou.convex.problem import Problem
     from cvxou.fitting import fit
-    from cvxou.history import backtest
+    from cvxou.history import backtest, rolling
     from cvxou.results import Fit, compare, load
     from cvxou.simulation import random_drift, simulate
     from cvxou.solvers import solve, solve_path
@@ -31,6 +31,7 @@ __all__ = [
     "plots",
     "random_drift",
     "reference",
+    "rolling",
     "simulate",
     "solve",
     "solve_path",
@@ -51,6 +52,7 @@ _HOMES = {
     "fit": "fitting",
     "load": "results",
     "random_drift": "simulation",
+    "rolling": "history",
     "simulate": "simulation",
     "solve": "solvers",
     "solve_path": "solvers",

@@ -1,13 +1,14 @@
 """`cvxou.fit`: from raw data to a tuned, certified, labelled model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cvxou import checks
-from cvxou.data import read
+from cvxou.data import Panel, read
 from cvxou.data.names import listing
 from cvxou.estimation import pilot, request
 from cvxou.estimation.conclusion import conclude
@@ -112,19 +113,7 @@ def fit(
         >>> x = cvxou.simulate(cvxou.random_drift(4, seed=0), 5_000, 0.05, seed=0).path
         >>> cvxou.fit(x, dt=0.05).edges(fdr=0.05)
     """
-    checks.choice("penalty", penalty, PENALTIES)
-    lam = None if lam is None else checks.number("lam", lam, zero=True)
-    if penalty == "none" and lam:
-        raise ValueError(f"lam must be 0 or None with penalty='none', not {lam}")
-    if not isinstance(mean, bool | np.bool_) and not (isinstance(mean, str) and mean in ("each", "shared")):
-        raise ValueError(f"mean must be True, False, 'shared' or 'each', not {mean!r}")
-    if not isinstance(jumps, bool | np.bool_):
-        raise ValueError(f"jumps must be True or False, not {jumps!r}")
-    checks.choice("transition", transition, ("exact", "euler"))
-    allowed = {*request.allowed_terms(terms, TERMS), *(["levels"] if mean not in (False, "shared") else [])}
-    allowed -= {"memory"} if lags is not None else set()
-    allowed -= set() if mean else {"trend", "shift"}
-    threads = thread_count(threads)
+    asked = Choices(penalty, lam, terms, season, lags, transition, sigma, jumps, mean, forbid, free, threads)
     reading: dict[str, Any] = {
         "time": time,
         "columns": columns,
@@ -144,33 +133,17 @@ def fit(
     }
 
     with serial_blas():
-        panel = read(data, dt=dt, threads=threads, progress=progress, **reading)
-        rows, steps = pilot.glimpse(panel)
-        names, notes = panel.names, list(panel.notes)
-        if columns is None and len(repeats := pilot.dependent(rows[:, : len(names)])):
-            notes.append(
-                f"Set aside (a combination of other series): {listing([names[k] for k in repeats])}."
-            )
-            panel = panel.without(repeats)
-            rows, steps = pilot.glimpse(panel)
-        asked = Request(
-            penalty=penalty,
-            lam=lam,
-            pattern=request.pattern(panel.names, forbid, free),
-            mean=mean,
-            jumps=bool(jumps),
-            exact=transition == "exact",
-            terms=tuple(allowed),
-            seasons=request.seasons(season),
-            lags=None if lags is None else memory.checked_lags(lags, panel),
-            noise_cov=request.known_noise(sigma, len(panel.names)),
-            continuous=request.increments(continuous, data, panel, reading),
-            threads=threads,
+        whole = read(data, dt=dt, threads=thread_count(threads), progress=progress, **reading)
+        loop = asked.loop(
+            whole, columns is None, lambda panel: request.increments(continuous, data, panel, reading)
         )
-        found = vars(conclude(Loop(panel, asked, rows, steps)))
+        panel, found, notes = loop.panel, vars(conclude(loop)), list(whole.notes)
+        if aside := tuple(name for name in whole.names if name not in panel.names):
+            notes.append(f"Set aside (a combination of other series): {listing(aside)}.")
         return Fit(
             **found | {"notes": (*notes, *found["notes"])},
             names=panel.names,
+            columns=whole.names,
             input_names=panel.input_names,
             path_names=panel.path_names,
             penalty=penalty,
@@ -181,3 +154,59 @@ def fit(
             last=panel.last,
             last_time=panel.last_time,
         )
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options of `fit` that are about the model. Those that need no data are checked at once."""
+
+    penalty: str
+    lam: float | None
+    terms: str | Sequence[str]
+    season: Any
+    lags: int | None
+    transition: str
+    sigma: ArrayLike | None
+    jumps: bool
+    mean: bool | str
+    forbid: Entries | None
+    free: Entries | None
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        checks.choice("penalty", self.penalty, PENALTIES)
+        if self.lam is not None and checks.number("lam", self.lam, zero=True) and self.penalty == "none":
+            raise ValueError(f"lam must be 0 or None with penalty='none', not {self.lam}")
+        named = isinstance(self.mean, str) and self.mean in ("each", "shared")
+        if not (named or isinstance(self.mean, bool | np.bool_)):
+            raise ValueError(f"mean must be True, False, 'shared' or 'each', not {self.mean!r}")
+        if not isinstance(self.jumps, bool | np.bool_):
+            raise ValueError(f"jumps must be True or False, not {self.jumps!r}")
+        checks.choice("transition", self.transition, ("exact", "euler"))
+        request.allowed_terms(self.terms, TERMS)
+
+    def loop(self, panel: Panel, prune: bool, increments: Callable[[Panel], Any] | None = None) -> Loop:
+        """The loop that fits these data. With `prune`, its panel lacks any series that others add up to."""
+        allowed = set(request.allowed_terms(self.terms, TERMS))
+        allowed |= {"levels"} if self.mean not in (False, "shared") else set()
+        allowed -= {"memory"} if self.lags is not None else set()
+        allowed -= set() if self.mean else {"trend", "shift"}
+        rows, steps = pilot.glimpse(panel)
+        if prune and len(repeats := pilot.dependent(rows[:, : len(panel.names)])):
+            panel = panel.without(repeats)
+            rows, steps = pilot.glimpse(panel)
+        asked = Request(
+            penalty=self.penalty,
+            lam=None if self.lam is None else float(self.lam),
+            pattern=request.pattern(panel.names, self.forbid, self.free),
+            mean=self.mean,
+            jumps=bool(self.jumps),
+            exact=self.transition == "exact",
+            terms=tuple(allowed),
+            seasons=request.seasons(self.season),
+            lags=None if self.lags is None else memory.checked_lags(self.lags, panel),
+            noise_cov=request.known_noise(self.sigma, len(panel.names)),
+            continuous=increments(panel) if increments else None,
+            threads=thread_count(self.threads),
+        )
+        return Loop(panel, asked, rows, steps)

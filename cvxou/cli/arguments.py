@@ -104,8 +104,8 @@ def _data_and_model(command: ArgumentParser) -> None:
     add("--lags", type=int, metavar="N", help="impose a memory of N rows; 1 is none")
     add(
         "--mean",
-        choices=["shared", "each", "none"],
-        help="one mean, one a path, or zero (default: one, unless the paths differ)",
+        choices=["auto", "shared", "each", "none"],
+        help="one unless the paths differ (default), one, one a path, or zero",
     )
     add("--transition", choices=["exact", "euler"], help="default: exact")
     add("--no-jumps", action="store_false", dest="jumps", help="turn off the jump filter")

@@ -104,7 +104,7 @@ def _model(options: Namespace) -> dict[str, Any]:
         name: getattr(options, name)
         for name in ("penalty", "lam", "jumps", "threads", "season", "lags", "transition")
     }
-    keywords["mean"] = False if options.mean == "none" else options.mean
+    keywords["mean"] = {"auto": True, "none": False}.get(options.mean, options.mean)
     keywords["terms"] = {("auto",): None, ("none",): ()}.get(tuple(options.terms), options.terms)
     return {name: value for name, value in keywords.items() if value is not None}
 

@@ -36,6 +36,8 @@ class OnFirstUse:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fitted:
     names: tuple[str, ...]
+    columns: tuple[str, ...]
+    """The data's series, with any that were set aside."""
     input_names: tuple[str, ...]
     path_names: tuple[str, ...]
     model: Model

@@ -63,6 +63,9 @@ def predict(fit: Fitted, x: Any, steps: int = 1, *, path: Any = None, inputs: An
         reached, beyond, lengths = labels.targets(chunk, steps, fit.model.dt)
         rows[order] = conditioning.expected(fit, history, lengths)
     if table is None:
+        if places := new_data.among_columns(fit, np.shape(x)[-1:])[: len(fit.names)]:
+            kept, rows = rows, np.full((len(rows), len(fit.columns)), np.nan)
+            rows[:, places] = kept
         return rows.ravel() if np.ndim(x) == 1 else rows
     columns, index = table.columns[new_data.match("x", table.columns, fit.names)], table.index
     if not hasattr(x, "iloc"):

@@ -80,6 +80,8 @@ def path_centres(fit: Fitted, path: Any, names: Sequence[str]) -> Array:
 def arrange(fit: Fitted, argument: str, x: Any, path: Any, inputs: Any = None) -> tuple[History, Index]:
     """The rows of an array or a frame in time order, and the place in `x` of each."""
     frame, columns = as_frame(x, fit.names), fit.names + fit.input_names
+    if frame is None and (places := among_columns(fit, np.shape(x)[-1:])):
+        x = np.ma.asarray(x)[..., places]
     if inputs is not None:
         rows, driving = numbers(argument, x, fit.names), input_rows(fit, inputs)
         if len(driving) != len(rows):
@@ -101,6 +103,16 @@ def arrange(fit: Fitted, argument: str, x: Any, path: Any, inputs: Any = None) -
     if fit._format_1:  # it forecasts any path but the one named from the pooled centre
         centres = np.where(np.isnan(centres), fit.model.centre, centres)
     return History(chunk, timed, centres), order
+
+
+def among_columns(fit: Fitted, width: tuple[int, ...]) -> list[int]:
+    """Where the series and inputs are in an array this wide, if it holds series that were set aside."""
+    count = len(fit.columns)
+    if count == len(fit.names) or width not in ((count,), (count + len(fit.input_names),)):
+        return []
+    if width == (len(fit.names) + len(fit.input_names),):
+        return []
+    return [*map(fit.columns.index, fit.names), *range(count, width[0])]
 
 
 def input_rows(fit: Fitted, inputs: Any) -> Array:
@@ -160,6 +172,8 @@ class NewData:
         found = panel.names + panel.input_names
         if not named and len(found) == len(wanted):
             return NewData(fit, panel, list(range(len(wanted))))
+        if not named and len(places := among_columns(fit, (len(found),))) == len(wanted):
+            return NewData(fit, panel, places)
         return NewData(fit, panel, match("data", found, wanted))
 
     def history(self, chunk: Chunk, centres: Array) -> History:

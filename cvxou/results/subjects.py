@@ -16,7 +16,7 @@ from cvxou.data.names import listing
 from cvxou.estimation.records import PathSums
 from cvxou.results.dynamics import standardised
 from cvxou.results.fitted import Fitted
-from cvxou.results.inference import frame, passing, q_values, two_sided
+from cvxou.results.inference import UNSUPPORTED, frame, passing, q_values, two_sided
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -148,6 +148,8 @@ def _scatter(fit: Fitted, argument: str) -> Array:
 def _group_mean(fit: Fitted, argument: str) -> tuple[Array, Array, int]:
     """The mean drift of a group, its variance, and the number of subjects that have any steps."""
     scatter, present = _scatter(fit, argument), _sums(fit, argument).steps > 0
+    if fit.uncertainty is None:
+        raise ValueError(f"{argument} has {UNSUPPORTED}")
     count, d = int(present.sum()), len(fit.names)
     means, variances = np.empty((2, d, d))
     for i, (scores, information) in enumerate(_marginal(fit, scatter)):
@@ -158,4 +160,5 @@ def _group_mean(fit: Fitted, argument: str) -> tuple[Array, Array, int]:
         estimates = np.linalg.solve(information, scores[:, :, None])[:, :, 0]
         means[i], variances[i] = estimates[0], (count - 1) * estimates[1:].var(axis=0)
     unit = 1 / standardised(fit.model, np.ones((d, d)))
-    return fit.drift + means * unit, variances * unit**2, count
+    # The sums hold departures from what all the paths share, which is the pooled, unpenalised estimate.
+    return fit.uncertainty.estimate + means * unit, variances * unit**2, count

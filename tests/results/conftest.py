@@ -38,6 +38,7 @@ def fit():
     scores = np.array([[0, 0.1, 0.1], [7.9, 0, 0], [0.1, 2, 0]])
     return Fit(
         names=("rain", "river", "price"),
+        columns=("rain", "river", "price"),
         input_names=(),
         path_names=("0",),
         model=model,

@@ -16,7 +16,9 @@ def group(fit, rng, scatter, time, shift=0.0, count=25):
     drifts = fit.drift + shift + scatter * rng.standard_normal((count, 3, 3))
     grams = GRAM * time * rng.uniform(0.5, 1.5, (count, 1, 1))
     cross = (drifts - fit.drift) @ grams + rng.standard_normal((count, 3, 3)) @ np.linalg.cholesky(grams).mT
-    sums = PathSums(grams, cross, np.ones((count, 3)), np.full(count, 100))
+    pooled = fit.drift + cross.sum(axis=0) @ np.linalg.inv(grams.sum(axis=0))
+    fit = replace(fit, uncertainty=replace(fit.uncertainty, estimate=pooled))
+    sums = PathSums(grams, cross - cross.mean(axis=0), np.ones((count, 3)), np.full(count, 100))
     return replace(fit, path_sums=sums, path_names=tuple(map(str, range(count)))), drifts
 
 

@@ -1,0 +1,135 @@
+"""`cvxou.rolling`: the drift in a window that moves along the data.
+
+A run of windows starts with a whole fit to its first. That fit's filter then gives the sums of each block of
+rows once. A later window's sums are those of a tail of the first window plus those of the rows since.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from itertools import accumulate, chain, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxou import checks
+from cvxou.checks import Array, Index
+from cvxou.data import Chunk, Panel
+from cvxou.estimation import conclusion
+from cvxou.estimation.model import Model
+from cvxou.estimation.moments import LEAD, Moments, Pass
+from cvxou.estimation.regression import regression
+from cvxou.estimation.start import with_fast
+from cvxou.fitting import Choices, fit
+from cvxou.history.walk import one_path, shown
+from cvxou.results.inference import frame
+from cvxou.results.signatures import forwards
+from cvxou.runtime import serial_blas
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+LEAST_ROWS = 10
+TOLERANCE = 1.0
+"""A window's Newton steps stop once no entry moves by this many standard errors. Each leaves a small share
+of its own length still to go."""
+RUN = 100
+"""The most windows that share a filter, which bounds the sums that are held."""
+MAX_ENTRIES = 10**8
+"""Of all the windows' drifts together."""
+
+
+@forwards(fit, without=["continuous"])
+def rolling(
+    data: Any, window: int, step: int | None = None, *, progress: bool = True, **options: Any
+) -> DataFrame:
+    """Fit the drift in a moving window, to see how the edges change. No window sees a later row.
+
+    The terms, the filter and lam are found afresh whenever the window has moved by half its length, or 100
+    times.
+
+    Args:
+        data: One path, in any form that `cvxou.fit` reads.
+        window: The rows in each window.
+        step: The rows by which it moves; by default, a twentieth of it.
+        progress: Whether to show a bar on a terminal.
+        **options: As for `cvxou.fit`.
+
+    Returns:
+        For each window, a row for each `source` and `target` that is on the diagonal or an edge in any
+        window. `time` is that of the window's last row. `weight` is drift[target, source], and `standardised`
+        is the same with each series measured by its noise level. `cvxou.plots.rolling` draws it.
+
+    Example:
+        >>> table = cvxou.rolling(data, window=400, step=100)
+        >>> table.pivot(index="time", columns=["source", "target"], values="weight")
+    """
+    window = checks.count("window", window, LEAST_ROWS)
+    step = max(window // 20, 1) if step is None else checks.count("step", step)
+    defaults = inspect.signature(fit).parameters
+    choices = Choices(**{f.name: options.get(f.name, defaults[f.name].default) for f in fields(Choices)})
+    panel = one_path("rolling", data, options)[0]
+    if window > panel.rows:
+        raise ValueError(f"window must be at most the {panel.rows:,} rows of the data, not {window:,}")
+    starts, d = range(0, panel.rows - window + 1, step), len(panel.names)
+    if len(starts) * d * d > MAX_ENTRIES:
+        raise ValueError(f"step gives {len(starts):,} windows, whose drifts pass {MAX_ENTRIES:,} entries")
+
+    drifts, count = np.full((2, len(starts), d, d), np.nan), min(window // 2 // step + 1, RUN)
+    runs = (_run(panel, choices, starts[k : k + count], window) for k in range(0, len(starts), count))
+    models = chain.from_iterable(runs)
+    with serial_blas():
+        for k in shown(range(len(starts)), "Rolling", progress):
+            try:
+                kept, model = next(models)
+            except ValueError as error:
+                raise ValueError(f"in the window from row {starts[k]:,}: {error}") from None
+            noise = np.sqrt(model.noise_cov.diagonal())
+            drifts[:, k, kept[:, None], kept] = model.drift, model.drift * noise / noise[:, None]
+    targets, sources = np.nonzero((np.abs(drifts[0]) > 0).any(axis=0) | np.eye(d, dtype=bool))
+    names, times = np.array(panel.names, dtype=object), _times(panel, np.array(starts) + window - 1)
+    table = {"time": times.repeat(len(targets)), "source": np.tile(names[sources], len(starts))}
+    table["target"] = np.tile(names[targets], len(starts))
+    table["weight"], table["standardised"] = drifts[:, :, targets, sources].reshape(2, -1)
+    return frame(table)
+
+
+def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator[tuple[Index, Model]]:
+    """The places of the series that are fitted, and the model, for windows that overlap the first."""
+    loop = choices.loop(panel.window(starts[0], starts[0] + window), prune=True)
+    kept = np.isin(panel.names, loop.panel.names)
+    panel = panel if kept.all() else panel.without(np.flatnonzero(~kept))
+    latest, penalty, _ = conclusion._penalised(loop, loop.search()[0])
+    walk, ends = loop.walk(latest.state), [start + window for start in starts]
+    blocks = [_sums(walk, panel, *rows) for rows in pairwise([*starts[1:], ends[0]])]
+    tails = list(accumulate(reversed(blocks), lambda later, block: block + later))
+    heads = accumulate(_sums(walk, panel, *rows) for rows in pairwise(ends))
+    while True:
+        model, data = latest.estimate.state.model, latest.newton.data
+        model = replace(model, coef=conclusion.certified(latest, penalty)[1].coef / latest.estimate.units)
+        yield np.flatnonzero(kept), with_fast(model, model.fast, data.steps).rescaled(loop.scale)
+        if not tails:
+            return
+        data = regression(tails.pop() + next(heads), walk.filter, bool(choices.mean))
+        if data.steps < 1:
+            raise ValueError("there are too few steps to fit the drift")
+        newton = replace(latest.newton, data=data)
+        latest = replace(latest, newton=newton, estimate=newton(latest.estimate.state, penalty, TOLERANCE))
+
+
+def _sums(walk: Pass, panel: Panel, start: int, stop: int) -> Moments:
+    lead = min(LEAD + walk.filter.model.lags, start)
+    chunk = panel.window(start - lead, stop).head(stop - start + lead)
+    return replace(walk(replace(chunk, lead=lead)), pieces=())
+
+
+def _times(panel: Panel, rows: Index) -> Any:
+    """The times of some rising rows, as a pandas index."""
+
+    def pick(chunk: Chunk) -> list[Array]:
+        own = rows[slice(*rows.searchsorted([chunk.start, chunk.start + len(chunk.times)]))]
+        return [chunk.times[own - chunk.start]]
+
+    return panel.clock.stamps(np.concatenate(panel.reduce(pick, "Reading times", lead=0)))
