@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import expm
+from statsmodels.tsa.api import VAR
 
 import cvxou
 from cvxou.simulation import CompoundPoisson
@@ -80,3 +81,51 @@ def test_a_fit_with_fewer_steps_than_series_survives_saving(tmp_path):
     assert np.array_equal(again.predict(path), fit.predict(path))
     assert again.summary() == fit.summary()
     assert (again.forecast().high > again.forecast().low).all(axis=None)
+
+
+def test_connectedness_is_that_of_a_least_squares_autoregression():
+    x = cvxou.simulate(DRIFT, 2000, 0.3, sigma=[[1, 0, 0], [0.6, 1, 0], [0, 0.4, 2]], seed=0).path
+    x = x[1:] + 0.5 * x[:-1]
+    peer = VAR(x).fit(4)
+    shares = ((peer.ma_rep(9) @ peer.sigma_u) ** 2).sum(axis=0) / peer.sigma_u.diagonal()
+    fit = cvxou.fit(x, penalty="none", jumps=False, terms=(), lags=4)
+    assert fit.connectedness(10).to_numpy() == pytest.approx(shares / shares.sum(axis=1)[:, None], abs=0.003)
+
+
+def test_an_array_may_keep_a_series_that_was_set_aside():
+    x = cvxou.simulate(DRIFT, 500, 0.1, seed=0).path
+    wide = np.c_[x[:, :2], x[:, 0] - x[:, 1], x[:, 2]]
+    fit = cvxou.fit(wide)
+    assert fit.names == ("x0", "x1", "x3")
+    assert np.isnan(fit.predict(wide)[:, 2]).all()
+    assert np.array_equal(fit.predict(wide)[:, [0, 1, 3]], fit.predict(x))
+    assert fit.score(wide) == fit.score(x)
+    assert fit.forecast(start=wide).high.equals(fit.forecast(start=x).high)
+
+
+def test_one_bad_value_does_not_widen_the_bands():
+    x = cvxou.simulate(DRIFT, 20_000, 0.1, seed=0).path
+    spoiled = x.copy()
+    spoiled[10_000, 0] += 200
+    clean, found = (cvxou.fit(rows, dt=0.1).forecast(10, level=0.5) for rows in (x, spoiled))
+    assert (found.high - found.low).to_numpy() == pytest.approx((clean.high - clean.low).to_numpy(), rel=0.1)
+
+
+def test_a_new_subject_is_scored_at_its_own_level():
+    rng = np.random.default_rng(0)
+    paths = [
+        cvxou.simulate(DRIFT, 400, 0.1, mean=10 * rng.standard_normal(3), seed=rng).path for _ in range(7)
+    ]
+    assert 0.03 < cvxou.fit(paths[:-1], dt=0.1, mean="each").score(paths[-1]) < 0.15
+
+
+def test_subjects_beat_the_pooled_fit_and_groups_differ_where_they_do():
+    rng = np.random.default_rng(0)
+    drifts = DRIFT + 0.2 * rng.standard_normal((2, 25, 3, 3))
+    drifts[1, :, 0, 2] += 0.5
+    a, b = (
+        cvxou.fit([cvxou.simulate(own, 500, 0.2, seed=rng).path for own in group], dt=0.2) for group in drifts
+    )
+    own = a.subjects()["weight"].to_numpy().reshape(25, 3, 3)
+    assert np.mean((own - drifts[0]) ** 2) < 0.6 * np.mean((a.drift - drifts[0]) ** 2)
+    assert cvxou.compare(a, b, fdr=0.05)[["source", "target"]].to_numpy().tolist() == [["x2", "x0"]]
