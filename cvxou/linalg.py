@@ -139,7 +139,7 @@ def is_diagonal(matrix: Array) -> bool:
 
 def sparse_places(coefs: Array) -> Index | None:
     """The flat places of the non-zeros, if the matrices are large and sparse enough for that to pay."""
-    if coefs.shape[-1] < 200:
+    if coefs.size * coefs.shape[-1] < 4e6:
         return None
     places = np.empty(coefs.size // 12 + 64, np.intp)
     count = compiled(_nonzeros)(coefs.ravel(), places)

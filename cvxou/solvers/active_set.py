@@ -18,7 +18,7 @@ import numpy as np
 
 from cvxou.checks import EPS, Array, Index, Mask
 from cvxou.runtime import bare_kernel, check_stop, ordered_map, stop_flag
-from cvxou.solvers.simd import LANES, add_scaled, load, store, zeros
+from cvxou.solvers.simd import LANES, LINE, add_scaled, aligned, load, store, zeros
 
 FIELDS = 8
 LINEAR, WEIGHT, VALUE, SIGN, BASE, RATE, SPREAD, SLOT = range(FIELDS)
@@ -30,7 +30,7 @@ OPTIMAL, PAUSED, SWAPPING = range(3)
 PIVOT = 1e-14
 """A column is dependent if the active ones leave less than this share of its variance."""
 
-BRIEF_WORK = 2e9
+BRIEF_WORK = 2e10
 """Rows times columns cubed, below which even a dense solution takes less than a second."""
 
 
@@ -68,16 +68,17 @@ def solve_entries(
     coefs = np.zeros((len(lams), len(cross)))
     if size == 0:
         return coefs
+    long = count * size**2 * (size + 10 * len(lams)) > BRIEF_WORK
     share = count if threads == 1 else -(-count // (4 * threads))
 
     def run(first: int) -> None:
         rows = starts[first : first + share + 1]
-        U, T = np.empty((size, size + LANES)), np.empty((FIELDS, size + LANES))
+        U, T = aligned(size, size + LANES), np.empty((FIELDS, size + LANES))
         scratch = U, T, np.empty(size, np.intp), np.empty(size), np.empty(size), np.sqrt(gram.diagonal())
         _rows(gram, rows, columns, scratch, cross, weights, lams, start, coefs, rounds, stop_flag())
         check_stop()
 
-    list(ordered_map(run, range(0, count, share), threads, long=count * size**3 > BRIEF_WORK))
+    list(ordered_map(run, range(0, count, share), threads, long=long))
     return coefs
 
 
@@ -221,12 +222,13 @@ def _pivot(G: Array, U: Array, T: Array, order: Index, k: int, j: int, u: Array,
 
 @bare_kernel
 def _extend(G: Array, U: Array, order: Index, k: int, d: int, u: Array) -> None:
-    """Fill row k of U. Two running sums keep the processor busy."""
-    row, source = np.uint64(k), np.uint64(order[k])
+    """Fill row k of U. Its blocks start on cache lines, and what they write left of the diagonal is unused."""
+    row, source, reciprocal, first = np.uint64(k), np.uint64(order[k]), U[k, k], (k + 1) // LINE * LINE
+    store(U, k, first, zeros())
     store(U, k, d, zeros())
     for j in range(np.uint64(k + 1), np.uint64(d)):
         U[row, j] = G[source, np.uint64(order[j])]
-    for b in range(k + 1, d, LANES):
+    for b in range(first, d, LANES):
         even, odd = zeros(), zeros()
         for a in range(1, k, 2):
             even = add_scaled(even, u[np.uint64(a - 1)], load(U, a - 1, b))
@@ -234,7 +236,8 @@ def _extend(G: Array, U: Array, order: Index, k: int, d: int, u: Array) -> None:
         if k % 2:
             even = add_scaled(even, u[k - 1], load(U, k - 1, b))
         rest = add_scaled(load(U, k, b), -1.0, add_scaled(even, 1.0, odd))
-        store(U, k, b, add_scaled(zeros(), U[row, row], rest))
+        store(U, k, b, add_scaled(zeros(), reciprocal, rest))
+    U[k, k] = reciprocal
 
 
 @bare_kernel

@@ -133,7 +133,7 @@ def _separate_rows(
     if problem.precision is not None:
         cross, weights = cross / problem.loss.row_scale[:, None], weights / problem.loss.row_scale[:, None]
     coefs = solve_rows(problem.gram, cross, weights, lams, start, threads=threads, rounds=max_iter)
-    batch = max(2**15 // problem.cross.size, 1)  # as many as fit in cache
+    batch = max(2**16 // problem.cross.size, 1)  # as many as fit in cache
     batches = ordered_map(
         lambda n: assess(problem, lams[n : n + batch], coefs[n : n + batch]),
         range(0, len(lams), batch),

@@ -6,13 +6,25 @@ than its arithmetic. With these four operations a sum stays in registers. LLVM f
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from cvxou.checks import Array
+
 LANES = 16
+LINE = 8
+"""The floats in a cache line."""
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+def aligned(rows: int, columns: int) -> Array:
+    """An empty matrix of this shape or a little wider, each of whose rows starts on a cache line."""
+    size = rows * (columns + -columns % LINE)
+    memory = np.empty(size + LINE)
+    return memory[-memory.ctypes.data // memory.itemsize % LINE :][:size].reshape(rows, -1)
 
 
 class Lanes(types.Type):

@@ -6,6 +6,7 @@ depends on the angles between those and the solution's pattern, and hardly on th
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -14,7 +15,7 @@ from cvxou.checks import Array
 from cvxou.convex.loss import Loss, Step
 from cvxou.convex.penalties import Norm
 from cvxou.linalg import thin_eigh, unit_scale
-from cvxou.runtime import bare_kernel
+from cvxou.runtime import kernel
 from cvxou.solvers.descent import Steps
 from cvxou.solvers.working_set import Point
 
@@ -57,21 +58,21 @@ class Splitting:
             values, self.left = np.linalg.eigh(loss.precision * rows * rows[:, None])
             self.values = np.outer(values, self.values)
         self._typical, self._level = float(self.values.mean()) * len(self.right.T) / len(columns), 0.0
-        self._last: tuple[float, Step] | None = None
+        self._shrinks: dict[float, Step] = {}
 
     def steps(self, lam: float, start: Point) -> Steps:
         """Iterates, each with the distance between the two proximal points."""
-        coef, dual = start.coef / self.scale, -start.gradient * self.scale
+        coef, dual = np.ascontiguousarray(start.coef / self.scale), -start.gradient * self.scale
         method, rho, plain = self._alternate if self.uneven is None else self._consensus, 0.0, self.plain
         for stage in count():
             if rho != self.stiffness:
                 rho = self.stiffness
-                iterates = method(coef, dual / rho, lam / rho, self._loss_prox())
+                iterates = method(coef, dual / rho, lam / rho, self.cross / rho, self._shrink(rho))
             # Stages lengthen, because ADMM converges only if the stiffness settles.
             for turn, (coef, scaled, distance) in enumerate(islice(iterates, int(11 * 1.2**stage))):
                 yield coef if plain else coef * self.scale, distance
                 if turn == 2:
-                    first_coef, first_scaled = coef, scaled
+                    first_coef, first_scaled = coef, scaled.copy()
             # Convergence is fastest when the primal and the scaled dual have equally far to go.
             ratio = (_length(scaled - first_scaled) + 1e-300) / (_length(coef - first_coef) + 1e-300)
             change = math.log2(min(max(ratio, 1 / 16), 16))
@@ -82,58 +83,79 @@ class Splitting:
         """ADMM's rho. What one solve learns about it carries over to the next."""
         return self._typical * 2 ** (round(self._level) / 2)
 
-    def _alternate(self, coef: Array, dual: Array, step: float, loss_prox: Step) -> Iterates:
-        point, prox = coef + dual, self.norm.prox
+    def _alternate(self, coef: Array, dual: Array, step: float, shift: Array, shrink: Step) -> Iterates:
+        point, prox, past = coef + dual, self.norm.prox, np.zeros((4, coef.size))
+        dual, target, distance, run = np.empty_like(point), np.empty_like(point), np.inf, 0
         while True:
             coef = prox(point, step)
-            dual = point - coef
-            yield coef, dual, _relax(point, coef, loss_prox(coef - dual))
+            _reflect(point, coef, shift, dual, target)
+            last, distance = distance, _anderson(point, coef, shrink(target), past, run, distance)
+            run = run + 1 if distance < last else 1
+            yield coef, dual, distance
 
-    def _consensus(self, coef: Array, dual: Array, step: float, loss_prox: Step) -> Iterates:
+    def _consensus(self, coef: Array, dual: Array, step: float, shift: Array, shrink: Step) -> Iterates:
         """Unequal weights give the two steps different metrics, so each keeps a point of its own."""
         assert self.uneven is not None
         weights, metric = self.uneven, self.uneven**2
         point, twin, share = coef + dual / metric, coef - dual, 1 / (1 + metric)
         while True:
-            coef, other = self.norm.prox(point * weights, step) / weights, loss_prox(twin)
+            coef, other = self.norm.prox(point * weights, step) / weights, shrink(twin - shift)
             average = share * (2 * other - twin) + (1 - share) * (2 * coef - point)
             yield coef, metric * (point - coef), _length(other - coef)
             point += RELAXATION * (average - coef)
             twin += RELAXATION * (average - other)
 
-    def _loss_prox(self) -> Step:
-        """The map from V to the minimiser of f + rho |X - V|^2 / 2."""
-        rho, left, right = self.stiffness, self.left, self.right
-        if self._last is None or self._last[0] != rho:
-            shift, shrink = self.cross / rho, rho / (self.values + rho)
+    def _shrink(self, rho: float) -> Step:
+        """The map from V - cross / rho to the minimiser of f + rho |X - V|^2 / 2."""
+        if rho not in self._shrinks:
+            left, right, factors = self.left, self.right, rho / (self.values + rho)
             if len(right.T) < len(right):
-                self._last = rho, lambda target: _thin_step(target - shift, left, shrink - 1, right)
+                self._shrinks = {rho: partial(_thin_step, left, factors - 1, right)}
             elif left is None:
-                matrix = (right * shrink) @ right.T
-                self._last = rho, lambda target: (target - shift).dot(matrix)
+                matrix = (right * factors) @ right.T
+                self._shrinks = {rho: lambda target: target.dot(matrix)}
             else:
-                self._last = (
-                    rho,
-                    lambda target: left @ (shrink * (left.T @ (target - shift) @ right)) @ right.T,
-                )
-        return self._last[1]
+                self._shrinks = {rho: lambda target: left @ (factors * (left.T @ target @ right)) @ right.T}
+        return self._shrinks[rho]
 
 
-def _thin_step(target: Array, left: Array | None, change: Array, right: Array) -> Array:
+def _thin_step(left: Array | None, change: Array, right: Array, target: Array) -> Array:
     """The loss is flat outside the span of `right`, so the rest of the target stays as it is."""
     inside = change * (target @ right) if left is None else left @ (change * (left.T @ (target @ right)))
     return target + inside @ right.T
 
 
-@bare_kernel
-def _relax(point: Array, coef: Array, other: Array) -> float:
-    """Move `point` by a multiple of the way from `coef` to `other`, and return the length of that way."""
-    total = 0.0
-    for i in range(point.shape[0]):
-        for j in range(point.shape[1]):
-            move = other[i, j] - coef[i, j]
-            point[i, j] += RELAXATION * move
-            total += move * move
+@kernel
+def _reflect(point: Array, coef: Array, shift: Array, dual: Array, target: Array) -> None:
+    point, coef, shift, dual, target = point.ravel(), coef.ravel(), shift.ravel(), dual.ravel(), target.ravel()
+    for n in range(len(point)):
+        dual[n] = point[n] - coef[n]
+        target[n] = 2 * coef[n] - point[n] - shift[n]
+
+
+@kernel
+def _anderson(point: Array, coef: Array, other: Array, past: Array, run: int, last: float) -> float:
+    """Move `point` along the way from `coef` to `other`, and return the length of that way.
+
+    Anderson's acceleration then mixes in the last two points, by the shares that make the mixed way shortest.
+    `past` holds them and their ways. They count only from a `run` of steps whose length has kept falling.
+    """
+    point, coef, other = point.ravel(), coef.ravel(), other.ravel()
+    total = aa = ab = bb = ar = br = 0.0
+    for n in range(len(point)):
+        way = other[n] - coef[n]
+        a, b = way - past[0, n], way - past[1, n]
+        total, aa, ab, bb, ar, br = total + way * way, aa + a * a, ab + a * b, bb + b * b, ar + a * way, br + b * way
+    first = second = 0.0
+    if run > 0 and total < last * last and aa > 1e-4 * total:
+        first, determinant = ar / aa, aa * bb - ab * ab
+        if run > 1 and determinant > 1e-4 * aa * bb:
+            first, second = (ar * bb - br * ab) / determinant, (br * aa - ar * ab) / determinant
+    for n in range(len(point)):
+        way = other[n] - coef[n]
+        plain = point[n] + RELAXATION * way
+        point[n] = plain + first * (past[2, n] - plain) + second * (past[3, n] - plain)
+        past[0, n], past[1, n], past[2, n], past[3, n] = way, past[0, n], plain, past[2, n]
     return math.sqrt(total)
 
 
