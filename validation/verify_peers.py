@@ -1,4 +1,4 @@
-"""Run `cvxou.verify` on other packages' solvers. Rewrites the table in docs/verify.md."""
+"""Run `cvxou.verify` on other packages' regression solvers, for the table in docs/verify.md."""
 
 import warnings
 from functools import partial
@@ -7,100 +7,84 @@ from importlib.metadata import version
 import numpy as np
 import skglm
 import sortedl1
-from publish import publish, table
-from sklearn.linear_model import Lasso, lars_path_gram
+from publish import command_line, publish, table
+from sklearn.linear_model import Lasso, LassoLars
 
 import cvxou
 
 
-def least_squares(problem):
-    """A d x d design X and responses Y, with |Y[i] - X B[i]|^2 / 2 equal to row i's loss plus a constant."""
-    values, vectors = np.linalg.eigh(problem.gram)
-    kept = values > 1e-13 * values.max()
-    roots = np.sqrt(np.where(kept, values, 1))
-    return (kept * roots * vectors).T, -problem.cross @ (kept / roots * vectors)
+def sklearn_descent(X, y, lam, tight):
+    options = {"tol": 1e-10, "max_iter": 10**7} if tight else {}
+    return Lasso(lam, fit_intercept=False, **options).fit(X, y).coef_
 
 
-def stacked(problem):
-    """All rows as one regression, since Slope sorts them together."""
-    design, responses = least_squares(problem)
-    return np.kron(np.eye(problem.size), design), responses.ravel()
+def sklearn_lars(X, y, lam, tight):
+    # It compares alpha with an absolute tolerance, so the tight run first scales X and lam to 1.
+    across = np.abs(X).max() if tight else 1
+    up = lam / across if tight else 1
+    model = LassoLars(lam / (across * up), fit_intercept=False, **({"max_iter": 10**5} if tight else {}))
+    return model.fit(X / across, y / up).coef_ * up / across
 
 
-def sklearn_descent(problem, lam, tight):
-    options = {"tol": 1e-12, "max_iter": 10**6} if tight else {}
-    design, responses = least_squares(problem)
-    model = Lasso(lam / problem.size, fit_intercept=False, **options)
-    return [model.fit(design, response).coef_.copy() for response in responses]
-
-
-def sklearn_lars(problem, lam, tight):
-    # LARS compares alpha with an absolute tolerance, so the tight run first scales lam and the gram to 1.
-    curvature, unit = (problem.gram.max(), lam) if tight else (1, 1)
-    path = partial(
-        lars_path_gram, Gram=problem.gram / curvature, n_samples=1, alpha_min=lam / unit, method="lasso"
-    )
-    return [path(-row / unit)[2][:, -1] * unit / curvature for row in problem.cross]
-
-
-def skglm_lasso(problem, lam, tight):
+def skglm_lasso(X, y, lam, tight):
     # Its tolerance is absolute, on the gradient.
-    options = {"tol": 1e-10 * problem.lam_max / problem.size, "max_iter": 200} if tight else {}
-    design, responses = least_squares(problem)
-    model = skglm.Lasso(lam / problem.size, fit_intercept=False, **options)
-    return [model.fit(design, response).coef_.copy() for response in responses]
+    options = {"tol": 1e-8 * lam, "max_iter": 200} if tight else {}
+    return skglm.Lasso(lam, fit_intercept=False, **options).fit(X, y).coef_
 
 
-def skglm_slope(problem, lam, tight):
+def skglm_slope(X, y, lam, sequence, tight):
     # Its tolerance is absolute, on the coefficients.
-    options = {"tol": 1e-12 * problem.lam_max / problem.gram.max(), "max_iter": 10**5} if tight else {}
+    options = {"tol": 1e-11 * np.abs(y).max() / np.abs(X).max(), "max_iter": 10**5} if tight else {}
     model = skglm.GeneralizedLinearEstimator(
         skglm.datafits.Quadratic(),
-        skglm.penalties.SLOPE(problem.sequence * lam / problem.size**2),
+        skglm.penalties.SLOPE(lam * sequence),
         skglm.solvers.FISTA(opt_strategy="fixpoint", **options),
     )
-    return model.fit(*stacked(problem)).coef_.reshape(problem.gram.shape)
+    return model.fit(X, y).coef_
 
 
-def sortedl1_slope(problem, lam, tight):
+def sortedl1_slope(X, y, lam, sequence, tight):
     # The tight run scales the design and the response to 1, as the package's own standardising would.
-    design, response = stacked(problem)
-    if problem.size == 1:  # it needs two distinct rows, and a mirrored one keeps the mean loss
-        design, response = np.r_[design, -design], np.r_[response, -response]
-    across, up = (np.abs(design).max(), np.abs(response).max()) if tight else (1, 1)
-    options = {"tol": 1e-12, "max_iter": 10**6} if tight else {}
-    alpha = lam / problem.size**2 / (across * up)
-    model = sortedl1.Slope(problem.sequence, alpha, fit_intercept=False, **options)
-    return np.reshape(model.fit(design / across, response / up).coef_, problem.gram.shape) * up / across
+    across, up = (np.abs(X).max(), np.abs(y).max()) if tight else (1, 1)
+    options = {"tol": 1e-10, "max_iter": 10**6} if tight else {}
+    model = sortedl1.Slope(sequence, lam / (across * up), fit_intercept=False, **options)
+    return model.fit(X / across, y / up).coef_ * up / across
 
 
-def ours(problem, lam, tight):
+def ours(X, y, lam, sequence=None, *, tight):
+    problem = cvxou.Problem.regression(X, y, "lasso" if sequence is None else "slope", sequence=sequence)
     return cvxou.solve(problem, lam, tol=1e-12) if tight else cvxou.solve(problem, lam)
 
 
 PEERS = [
-    ("cvxou", "`solve`", "lasso", ours, "lam"),
-    ("cvxou", "`solve`", "slope", ours, "lam"),
-    ("scikit-learn", "`Lasso`", "lasso", sklearn_descent, "`alpha` = lam / d"),
-    ("scikit-learn", "`lars_path_gram`", "lasso", sklearn_lars, "`alpha_min` = lam, `n_samples` = 1"),
-    ("skglm", "`Lasso`", "lasso", skglm_lasso, "`alpha` = lam / d"),
-    ("skglm", "`SLOPE` by `FISTA`", "slope", skglm_slope, "`alphas` = sequence × lam / d²"),
-    ("sortedl1", "`Slope`", "slope", sortedl1_slope, "`lam` = sequence, `alpha` = lam / d²"),
+    ("cvxou", "`solve`", "lasso", ours),
+    ("cvxou", "`solve`", "slope", ours),
+    ("scikit-learn", "`Lasso`", "lasso", sklearn_descent),
+    ("scikit-learn", "`LassoLars`", "lasso", sklearn_lars),
+    ("skglm", "`Lasso`", "lasso", skglm_lasso),
+    ("skglm", "`SLOPE` by `FISTA`", "slope", skglm_slope),
+    ("sortedl1", "`Slope`", "slope", sortedl1_slope),
 ]
 
 
-def row(package, name, penalty, solver, conversion):
-    default, tight = (cvxou.verify(partial(solver, tight=tight), penalty) for tight in (False, True))
-    counts = [f"{len(it.outcomes) - len(it.failures)} of {len(it.outcomes)}" for it in (default, tight)]
-    failures = ", ".join(
+def failures(report):
+    names = [
         f"{it.case.name} ({it.excess:.0e})" if np.isfinite(it.excess) else f"{it.case.name} (no answer)"
-        for it in tight.failures
-    )
-    print(package, name, tight, sep="\n", flush=True)
-    return [f"{package} {version(package)}", name, penalty, conversion, *counts, failures or "none"]
+        for it in report.failures
+    ]
+    return ", ".join(names) or "none"
+
+
+def row(package, name, penalty, solver):
+    reports = [cvxou.verify(partial(solver, tight=it), penalty, form="regression") for it in (False, True)]
+    counts = [f"{len(it.outcomes) - len(it.failures)} of {len(it.outcomes)}" for it in reports]
+    print(package, name, *reports, sep="\n", flush=True)
+    default = ", ".join(it.case.name for it in reports[0].failures) or "none"
+    return [f"{package} {version(package)}", name, penalty, counts[0], default, counts[1], failures(reports[1])]
 
 
 if __name__ == "__main__":
+    command_line(__doc__).parse_args()
     warnings.simplefilter("ignore")
-    header = ["Package", "Solver", "Penalty", "Conversion", "Default", "Tight", "Tight failures (excess)"]
+    header = ["Package", "Solver", "Penalty", "Default", "Fails", "Tight", "Fails (excess)"]
     publish("verify.md", "verify_peers", table(header, [row(*peer) for peer in PEERS]))

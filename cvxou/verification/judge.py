@@ -97,13 +97,11 @@ def _arguments(solver: Solver, case: Case) -> tuple[Any, ...]:
 
 
 def _matrix(case: Case, answer: Any) -> Array:
-    """A regression's answer may be a vector, a row or a column."""
+    """A regression's answer may be a vector, a row, a column or, for one entry, a number."""
     if case.X is None:
         return checks.array("coef", answer, case.problem.shape)
-    if checks.ndim(answer) == 2:
-        answer = checks.array("b", answer, (None, None), finite=False)
-        answer = answer.ravel() if 1 in answer.shape else answer
-    return checks.array("b", answer, (case.problem.size,))[None]
+    b = checks.array("b", answer, (None,) * checks.ndim(answer), finite=False)
+    return checks.array("b", np.atleast_1d(b.squeeze()), (case.problem.size,))[None]
 
 
 def _excess(problem: Problem, lam: float, coef: Array, right: Array) -> float:
