@@ -50,7 +50,7 @@ class Factor:
         return blas.dtrsm(1.0, self.basis, (rows * self.scale).T, lower=True, overwrite_b=True).T
 
     def outside(self, rows: Array) -> float:
-        """The sum of squares that `whiten` would add, if the singular directions' eigenvalue were `cutoff`."""
+        """The squares that `whiten` would add, if each singular direction's eigenvalue were `cutoff`."""
         if not self.singular:
             return 0.0
         rest, vectors = rows * self.scale, self.basis / np.linalg.norm(self.basis, axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The production path against the reference and the plain cvxpy model, and both against answers worked by hand."""
+"""The fast solver against the reference and the plain cvxpy model, and against answers worked by hand."""
 
 from types import SimpleNamespace
 

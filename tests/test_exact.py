@@ -1,4 +1,4 @@
-"""Answers and gaps against exact rational arithmetic, on tiny problems. No rounding is shared with the code."""
+"""Answers and gaps against exact rational arithmetic, on tiny problems."""
 
 from fractions import Fraction
 

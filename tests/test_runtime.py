@@ -36,7 +36,9 @@ def python(code, *words, **variables):
 
 def in_child(function):
     """Whether the function returns true in a forked child."""
-    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(int(not function())), daemon=True)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(int(not function())), daemon=True
+    )
     child.start()
     child.join(60)
     child.kill()
@@ -136,12 +138,17 @@ def test_ctrl_c_stops_the_work_that_is_under_way(penalty, threads, monkeypatch):
 
 def test_kernels_compile_with_nowhere_to_cache():
     # numba refuses to cache code that has no file, with the error that it gives when no folder is writable.
-    assert python("from cvxou.runtime import kernel\n@kernel\ndef double(x): return 2 * x\nprint(double(21))") == "42\n"
+    assert (
+        python("from cvxou.runtime import kernel\n@kernel\ndef double(x): return 2 * x\nprint(double(21))")
+        == "42\n"
+    )
 
 
 def test_a_cache_that_was_cut_short_compiles_again(tmp_path):
     script = tmp_path / "script.py"
-    script.write_text("from cvxou.runtime import kernel\n@kernel\ndef double(x): return 2 * x\nprint(double(21))")
+    script.write_text(
+        "from cvxou.runtime import kernel\n@kernel\ndef double(x): return 2 * x\nprint(double(21))"
+    )
     for pattern, length in [("nothing", 0), ("*.nbi", 0), ("*.nbc", 100)]:
         for file in tmp_path.rglob(pattern):
             os.truncate(file, length)

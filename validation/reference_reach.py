@@ -1,14 +1,15 @@
-"""How large and how accurate the reference is. Rewrites the tables in docs/reference.md."""
+"""How large and how accurate the reference is, for the tables in docs/reference.md."""
 
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import cvxpy as cp
 import numpy as np
-from publish import publish, table
+from publish import command_line, publish, table
 from scenarios import solver_sums
 
 import cvxou
@@ -78,6 +79,40 @@ def reach():
     return table(["Solve", "d", "Seconds", "Time / t", "Target", "Peak GB", "Non-zero", "Gap"], rows)
 
 
+def shapes():
+    """Regressions with 20 true entries, and drifts held to signs and to A + A' >= I."""
+    rng, rows = np.random.default_rng(0), []
+
+    def add(name, problem, solve):
+        start = time.perf_counter()
+        gap = solve(problem, 0.15 * problem.lam_max).gap
+        rows.append(
+            [name, "{:,} x {:,}".format(*problem.shape), f"{time.perf_counter() - start:.2f}", f"{gap:.0e}"]
+        )
+
+    def regression(n, p, penalty):
+        X = rng.standard_normal((n, p))
+        return Problem.regression(X, X[:, :20].sum(axis=1) + rng.standard_normal(n), penalty)
+
+    def stable(coef):
+        identity = np.eye(coef.shape[0])
+        return [coef[identity == 0] <= 0, coef + coef.T >> identity]
+
+    add("Lasso regression, n = 200", regression(200, 2000, "lasso"), reference.solve)
+    add("Slope regression, n = 200", regression(200, 1000, "slope"), reference.solve)
+    for penalty, d in (("lasso", 30), ("slope", 15)):
+        problem = Problem(*solver_sums(d, ill=False, seed=0), penalty)
+        add(
+            f"{penalty.title()} with signs and stability",
+            problem,
+            partial(reference.solve, constraints=stable),
+        )
+    problem = regression(200, 5000, "slope")
+    coef = cvxou.solve(problem, 0.15 * problem.lam_max).coef
+    add("`certify` alone, Slope, n = 200", problem, partial(cvxou.certify, coef=coef))
+    return table(["Solve", "q x p", "Seconds", "Gap"], rows)
+
+
 def accuracy():
     rows, (gram, cross) = [], solver_sums(10, ill=False, seed=0)
     for penalty in ("lasso", "slope"):
@@ -109,5 +144,7 @@ def accuracy():
 
 
 if __name__ == "__main__":
+    command_line(__doc__).parse_args()
     publish("reference.md", "reference_reach", reach())
+    publish("reference.md", "reference_shapes", shapes())
     publish("reference.md", "reference_accuracy", accuracy())

@@ -80,7 +80,15 @@ def row(package, name, penalty, solver):
     counts = [f"{len(it.outcomes) - len(it.failures)} of {len(it.outcomes)}" for it in reports]
     print(package, name, *reports, sep="\n", flush=True)
     default = ", ".join(it.case.name for it in reports[0].failures) or "none"
-    return [f"{package} {version(package)}", name, penalty, counts[0], default, counts[1], failures(reports[1])]
+    return [
+        f"{package} {version(package)}",
+        name,
+        penalty,
+        counts[0],
+        default,
+        counts[1],
+        failures(reports[1]),
+    ]
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from cvxou.checks import Array, Index, Mask
-from cvxou.runtime import cached_property
 from cvxou.linalg import Factor, factor, is_diagonal, times, unit_scale
+from cvxou.runtime import cached_property
 
 Step = Callable[[Array], Array]
 
@@ -132,7 +132,7 @@ class Loss:
         return block
 
     def _row_newton(self, mask: Mask) -> Step:
-        """For a few entries in each of separate rows: their blocks, padded with zeros, are inverted together."""
+        """For a few entries in each of separate rows, whose blocks are padded and inverted together."""
         rows, columns = np.divmod(np.flatnonzero(mask), len(self.gram))
         slots = np.arange(len(rows)) - rows.searchsorted(rows)
         padded = np.zeros((len(mask), slots.max(initial=0) + 1), np.intp)

@@ -146,7 +146,10 @@ class Problem:
             raise ValueError("X or y is too large or too small for double precision: rescale it")
         gram /= count
         gram.flat[:: size + 1] += ridge
-        problem, root = object.__new__(cls), design.T / math.sqrt(count) if 2 * count < size and not ridge else None
+        problem, root = (
+            object.__new__(cls),
+            design.T / math.sqrt(count) if 2 * count < size and not ridge else None,
+        )
         problem._define(gram, cross, penalty, None, weights, sequence, root)
         return problem
 
@@ -240,7 +243,7 @@ class Problem:
 
     @cached_property
     def depth_bound(self) -> float:
-        """The depth, or a little less where many forbidden entries make it dear. A gap over it is still a bound."""
+        """The depth, or less where forbidden entries make it dear. A gap over it is still a bound."""
         if self.cross.size > 500 and self.forbidden.any():
             loss, allowed = self.loss, ~self.forbidden
             scale = allowed / np.where(loss.diagonal > 0, loss.diagonal, np.inf)
@@ -263,7 +266,16 @@ class Problem:
         return checks.array(name, value, self.shape[is_row:]).reshape(self.shape)
 
     def objective(self, coef: ArrayLike, lam: float) -> float:
-        """F(coef), which is infinite if a forbidden entry is not zero."""
+        """F(coef), which is infinite if a forbidden entry is not zero.
+
+        Args:
+            coef: A q x p matrix. A vector stands for one row.
+            lam: The strength of the penalty.
+
+        Example:
+            >>> Problem([[1]], [[-3]]).objective([[2]], lam=1)
+            -2.0
+        """
         coef, lam = self.matrix("coef", coef), checks.number("lam", lam, zero=True)
         if coef[self.forbidden].any():
             return np.inf

@@ -5,15 +5,15 @@ minimise their sum, `constraints` and `constrained` do so under constraints, and
 raw path.
 """
 
-from cvxou.reference.constrained import Check, check
+from cvxou.reference.constrained import Verdict, check
 from cvxou.reference.estimators import dantzig, lasso, mle, slope
-from cvxou.reference.modelling import Model, from_path, model
+from cvxou.reference.modelling import Formulation, from_path, model
 from cvxou.reference.norms import sorted_l1
 from cvxou.reference.solver import solve
 
 __all__ = [
-    "Check",
-    "Model",
+    "Verdict",
+    "Formulation",
     "check",
     "dantzig",
     "from_path",

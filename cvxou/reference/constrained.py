@@ -20,7 +20,7 @@ FEASIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class Check:
+class Verdict:
     """How a matrix does under constraints. It is true if the matrix is feasible and its gap small.
 
     Attributes:
@@ -41,7 +41,7 @@ class Check:
 
 def check(
     problem: Problem, lam: float, coef: ArrayLike, constraints: Constraints, tol: float = 1e-6
-) -> Check:
+) -> Verdict:
     """Judge the answer of your own constrained solver, against the reference's lower bound.
 
     Args:
@@ -52,7 +52,7 @@ def check(
         tol: The largest gap and violation that pass.
 
     Returns:
-        A `Check`, with the `objective`, `gap` and `violation`. It is true if the answer passes.
+        A `Verdict`, with the `objective`, `gap` and `violation`. It is true if the answer passes.
 
     Example:
         >>> problem, signs = Problem([[1, 0], [0, 1]], [[-3, 2]]), lambda coef: [coef >= 0]
@@ -69,7 +69,7 @@ def check(
     model.solve()
     with np.errstate(over="ignore", invalid="ignore"):
         found, violation = model.assess(coef), model.violation(coef)
-    return Check(found.objective, found.gap, violation, found.gap <= tol and violation <= tol)
+    return Verdict(found.objective, found.gap, violation, found.gap <= tol and violation <= tol)
 
 
 class ConstrainedProgram:
@@ -103,7 +103,7 @@ class ConstrainedProgram:
             force, offset = np.zeros_like(point), 0.0
             for cone, constraint in zip(self.cones, constraints, strict=True):
                 multiplier = cone.multiplier(constraint) * program.height
-                force, offset = force + multiplier @ cone.matrix, offset + multiplier @ cone.offset
+                force, offset = force + multiplier @ cone.matrix, offset + float(multiplier @ cone.offset)
             bound = lower_bound(problem, self.lam, raw, self._matrix(force / program.units), offset)
             self.bound = max(self.bound, bound)
             enough = min(2 * self.assess(raw).gap + 1e-12, TOL)
@@ -117,8 +117,8 @@ class ConstrainedProgram:
         best = min(found, key=lambda coef: max(self.assess(coef).gap / TOL, self.violation(coef) / FEASIBLE))
         solution, violation = self.assess(best), self.violation(best)
         raise NotCertifiedError(
-            f"the reference reached a gap of {solution.gap:.1e} with the constraints broken by {violation:.1e},"
-            f" past the limits of {TOL:.0e} and {FEASIBLE:.0e}; they may be infeasible, or leave no room inside",
+            f"the reference reached a gap of {solution.gap:.1e} and a violation of {violation:.1e},"
+            f" past the limits of {TOL:.0e} and {FEASIBLE:.0e}; the constraints may leave no room inside",
             solution if violation <= FEASIBLE else replace(solution, gap=np.inf),
         )
 

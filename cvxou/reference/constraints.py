@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -73,7 +74,7 @@ class Cone:
         return values >= 0 if self.kind == "nonnegative" else -values == 0
 
     def multiplier(self, constraint: cp.Constraint) -> Array:
-        """The solver's multiplier, moved into the dual cone, so that its product with a feasible value is >= 0."""
+        """Clarabel's multiplier, moved into the dual cone: its product with a feasible value is >= 0."""
         if constraint.dual_value is None or not np.isfinite(constraint.dual_value).all():
             return np.zeros_like(self.offset)
         found = np.reshape(constraint.dual_value, -1)
@@ -112,8 +113,9 @@ def read(constraints: Constraints, shape: tuple[int, int]) -> list[Cone]:
     if not callable(constraints):
         raise ValueError("constraints must be a function of the variable, such as lambda coef: [coef >= 0]")
     coef = cp.Variable(shape, name="coef")
-    given = constraints(coef)
-    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, cp.Expression) else [given]
+    given: Any = constraints(coef)
+    many = isinstance(given, Iterable) and not isinstance(given, cp.Expression)
+    listed: list[Any] = list(given) if many else [given]
     for number, constraint in enumerate(listed):
         _check_kind(f"constraints[{number}]", constraint, coef)
     if (rows := sum(constraint.size for constraint in listed)) > MAX_ROWS:

@@ -24,7 +24,23 @@ def lasso(
     *,
     penalise: str = "whitened",
 ) -> Solution:
-    """(1.10): the A that minimises L_T(A) + lam |sigma^-1 A|_1, or lam |A|_1 if `penalise` is "drift"."""
+    """(1.10): the A that minimises L_T(A) + lam |sigma^-1 A|_1, or lam |A|_1 if `penalise` is "drift".
+
+    Args:
+        x: The path, (n + 1, d).
+        dt: The length of a step.
+        lam: The strength of the penalty.
+        sigma: The diffusion matrix, its diagonal, or one number. None is the identity.
+        continuous: The increments without their jumps, (n, d). None takes the increments of `x`.
+        penalise: "whitened" or "drift".
+
+    Returns:
+        A certified `Solution`, whose `coef` is A.
+
+    Example:
+        >>> lasso([[1.0], [2.0], [0.0]], 0.5, lam=0.5).coef.round(3)
+        array([[1.]])
+    """
     problem = from_path(x, dt, "lasso", sigma, continuous, penalise=penalise)
     return _estimate(problem, lam, sigma if penalise == "whitened" else None)
 
@@ -38,7 +54,23 @@ def slope(
     *,
     penalise: str = "whitened",
 ) -> Solution:
-    """(1.11): the A that minimises L_T(A) + lam |sigma^-1 A|_*, or lam |A|_* if `penalise` is "drift"."""
+    """(1.11): the A that minimises L_T(A) + lam |sigma^-1 A|_*, or lam |A|_* if `penalise` is "drift".
+
+    Args:
+        x: The path, (n + 1, d).
+        dt: The length of a step.
+        lam: The strength of the penalty.
+        sigma: The diffusion matrix, its diagonal, or one number. None is the identity.
+        continuous: The increments without their jumps, (n, d). None takes the increments of `x`.
+        penalise: "whitened" or "drift".
+
+    Returns:
+        A certified `Solution`, whose `coef` is A.
+
+    Example:
+        >>> slope([[1.0], [2.0], [0.0]], 0.5, lam=0.5).coef.round(3)
+        array([[1.033]])
+    """
     problem = from_path(x, dt, "slope", sigma, continuous, penalise=penalise)
     return _estimate(problem, lam, sigma if penalise == "whitened" else None)
 
@@ -46,7 +78,21 @@ def slope(
 def mle(
     x: ArrayLike, dt: float, sigma: ArrayLike | None = None, continuous: ArrayLike | None = None
 ) -> Solution:
-    """An A that minimises L_T(A), equation (1.9)."""
+    """An A that minimises L_T(A), equation (1.9).
+
+    Args:
+        x: The path, (n + 1, d).
+        dt: The length of a step.
+        sigma: The diffusion matrix, its diagonal, or one number. None is the identity.
+        continuous: The increments without their jumps, (n, d). None takes the increments of `x`.
+
+    Returns:
+        A certified `Solution`, whose `coef` is A.
+
+    Example:
+        >>> mle([[1.0], [2.0], [0.0]], 0.5).coef.round(3)
+        array([[1.2]])
+    """
     return lasso(x, dt, 0.0, sigma, continuous)
 
 
@@ -55,7 +101,20 @@ def dantzig(
 ) -> Solution:
     """The A whose B = sigma^-1 A minimises |B|_1, subject to max |B gram + cross| <= lam.
 
-    `objective` is |B|_1. `gap` is the worst row's duality gap or broken constraint, each as a share.
+    Args:
+        x: The path, (n + 1, d).
+        dt: The length of a step.
+        lam: The bound on the gradient.
+        sigma: The diffusion matrix, its diagonal, or one number. None is the identity.
+        continuous: The increments without their jumps, (n, d). None takes the increments of `x`.
+
+    Returns:
+        A certified `Solution`, whose `coef` is A. `objective` is |B|_1. `gap` is the worst row's duality gap
+        or broken constraint, each as a share.
+
+    Example:
+        >>> dantzig([[1.0], [2.0], [0.0]], 0.5, lam=0.5).coef.round(3)
+        array([[1.]])
     """
     problem, lam = from_path(x, dt, "lasso", sigma, continuous), checks.number("lam", lam, zero=True)
     check_cost(problem, by_rows=True)

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.checks import Array
-from cvxou.convex.problem import Problem
+from cvxou.convex.problem import Problem, check_problem
 from cvxou.reference.norms import slope_sequence, sorted_l1
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Formulation:
     """F(coef) = likelihood + lam * penalty. Forbidden entries of `coef` are bounded to zero."""
 
     coef: cp.Variable
@@ -21,8 +21,21 @@ class Model:
     penalty: cp.Expression
 
 
-def model(problem: Problem) -> Model:
-    """The problem as it is written, in its own units, for use with any constraints and any solver."""
+def model(problem: Problem) -> Formulation:
+    """The problem as it is written, in its own units, for use with any constraints and any solver.
+
+    Args:
+        problem: A `Problem`.
+
+    Returns:
+        A `Formulation`: the cvxpy variable `coef`, and the expressions `likelihood` and `penalty`.
+
+    Example:
+        >>> parts = model(Problem([[1]], [[-3]]))
+        >>> round(float(cp.Problem(cp.Minimize(parts.likelihood + parts.penalty)).solve()), 3)
+        -2.0
+    """
+    check_problem(problem)
     reach = np.where(problem.forbidden, 0, np.inf)
     coef = cp.Variable(reach.shape, name="coef", bounds=[-reach, reach] if problem.forbidden.any() else None)
 
@@ -30,12 +43,12 @@ def model(problem: Problem) -> Model:
     likelihood = cp.sum_squares(whitened @ _root(problem.gram)) / 2 + cp.sum(cp.multiply(problem.cross, coef))
 
     if not problem.penalised.any():
-        return Model(coef, likelihood, cp.Constant(0))
+        return Formulation(coef, likelihood, cp.Constant(0))
     terms = coef[problem.penalised]
     if problem.weights is not None:
         terms = cp.multiply(problem.weights[problem.penalised], terms)
     penalty = cp.norm1(terms) if problem.penalty == "lasso" else sorted_l1(terms, problem.sequence)
-    return Model(coef, likelihood, penalty)
+    return Formulation(coef, likelihood, penalty)
 
 
 def from_path(
@@ -53,7 +66,20 @@ def from_path(
 
         L_T(A) = 1/T sum_k (sigma^-1 A X_k)' sigma^-1 dX_k + 1/(2T) sum_k |sigma^-1 A X_k|^2 dt.
 
-    `continuous` defaults to the increments of `x`, which is right for a path without jumps.
+    Args:
+        x: The path, (n + 1, d).
+        dt: The length of a step.
+        penalty: "lasso" or "slope".
+        sigma: The diffusion matrix, its diagonal, or one number. None is the identity.
+        continuous: The increments without their jumps, (n, d). None takes the increments of `x`.
+        penalise: "whitened" or "drift".
+
+    Returns:
+        A d x d `Problem`.
+
+    Example:
+        >>> from_path([[1.0], [2.0], [0.0]], 0.5).gram
+        array([[2.5]])
     """
     x, dt = checks.array("x", x, (None, None)), checks.number("dt", dt)
     checks.series_limit("x", x.shape)

@@ -45,14 +45,14 @@ class SortedSum(cp.dotsort):
 
 
 def _network_program(
-    atom: SortedSum, arguments: list[Any], **_: Any
+    expr: Any, args: Any, solver_context: Any = None
 ) -> tuple[cp.Expression, list[cp.Constraint]]:
     """Comparators are relaxed to high >= a, high >= b and high + low = a + b.
 
     Slack can only move value towards the larger weights, so the least weighted sum of the outputs is the
     norm (Goemans' formulation of the permutahedron).
     """
-    sizes, count = arguments[0], arguments[0].size
+    sizes, count = args[0], args[0].size
     inputs, outputs = sorting_network(count)
     wires = cp.Variable(count + inputs.size)
     constraints = [wires[:count] >= cp.vec(sizes, order="C")]
@@ -61,7 +61,7 @@ def _network_program(
         a, b = wires[inputs[:, 0]], wires[inputs[:, 1]]
         high, low = wires[count::2], wires[count + 1 :: 2]
         constraints += [high >= a, high >= b, high + low == a + b]
-    return atom.args[1].value @ wires[outputs], constraints
+    return expr.args[1].value @ wires[outputs], constraints
 
 
 CANON_METHODS[SortedSum] = _network_program

@@ -156,7 +156,7 @@ class Program:
         )
 
     def snap(self, z: Array, threshold: float) -> Array:
-        """The best entries of coef that have the pattern of `z`. There the penalty is linear: one linear solve."""
+        """The best entries of coef with the pattern of `z`. The penalty is linear there."""
         pattern = self.pattern(z, threshold)
         basis = pattern.basis
         return pattern.entries(

@@ -63,7 +63,7 @@ def solve_entries(
     threads: int = 1,
     rounds: int = 10_000,
 ) -> Array:
-    """`solve_rows` on some entries, in compressed sparse rows. `columns` repeats, and `start` may be empty."""
+    """`solve_rows` on some entries, as compressed sparse rows. `columns` repeats; `start` may be empty."""
     count, size = len(starts) - 1, int((starts[1:] - starts[:-1]).max())
     coefs = np.zeros((len(lams), len(cross)))
     if size == 0:
@@ -101,14 +101,9 @@ def _rows(
         d = k = i - i  # a literal 0 would make numba compile each callee twice
         lap = np.uint64(starts[i] - starts[i] % len(columns))
         for n in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            j, column = np.uint64(d), np.uint64(columns[n - lap])
-            order[j], T[LINEAR, j], T[WEIGHT, j], T[SPREAD, j], T[SLOT, j] = (
-                column,
-                C[n],
-                W[n],
-                spread[column],
-                n,
-            )
+            end, column = np.uint64(d), np.uint64(columns[n - lap])
+            order[end], T[SPREAD, end] = column, spread[column]
+            T[LINEAR, end], T[WEIGHT, end], T[SLOT, end] = C[n], W[n], n
             d += W[n] < np.inf
         for row in range(FIELDS):
             store(T, row, d, zeros())
@@ -154,7 +149,7 @@ def _enter(
     z: Array,
     stop: Mask,
 ) -> tuple[int, int, bool]:
-    """Activate the worst violator until none is left. Return k, why it stopped, and if it spoilt the gradient.
+    """Activate the worst violator until none is left. Return k, the status, and if the gradient is spoilt.
 
     The gradient is that at the minimum for the signs so far, so an entry that others explain stays out.
     After a few turns only one enters at a time, which rules out a cycle. A dependent column enters alone,
@@ -222,7 +217,7 @@ def _pivot(G: Array, U: Array, T: Array, order: Index, k: int, j: int, u: Array,
 
 @bare_kernel
 def _extend(G: Array, U: Array, order: Index, k: int, d: int, u: Array) -> None:
-    """Fill row k of U. Its blocks start on cache lines, and what they write left of the diagonal is unused."""
+    """Fill row k of U. Its blocks start on cache lines; what they write left of the diagonal is unused."""
     row, source, reciprocal, first = np.uint64(k), np.uint64(order[k]), U[k, k], (k + 1) // LINE * LINE
     store(U, k, first, zeros())
     store(U, k, d, zeros())

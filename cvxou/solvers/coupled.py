@@ -7,7 +7,7 @@ from cvxou.convex.loss import Loss
 from cvxou.convex.penalties import Norm
 from cvxou.solvers.descent import Steps, advance, descend
 from cvxou.solvers.exact import FIRST_CREDIT, finish_lasso
-from cvxou.solvers.working_set import Point, WorkingSet
+from cvxou.solvers.working_set import Iterate, WorkingSet
 
 ROUND_STEPS = 12
 """The most steps in a round on one working set."""
@@ -25,13 +25,16 @@ class Coupled:
         The residual is the length of the least subgradient, in units where the Hessian's diagonal is one.
         """
         loss, norm, used = Loss(self.loss.gram, cross, self.loss.precision), Norm(thresholds, None), 0
-        point, spread = Point.at(loss, np.where(thresholds < np.inf, start, 0.0)), np.sqrt(self.loss.diagonal)
+        point, spread = (
+            Iterate.at(loss, np.where(thresholds < np.inf, start, 0.0)),
+            np.sqrt(self.loss.diagonal),
+        )
         while True:
             point, done = finish_lasso(loss, norm, 1.0, point, self.credit)
             if not done:
                 part = WorkingSet(loss, norm, 1.0, point)
                 values, _, taken = advance(descend(part, point.coef, self.threads), ROUND_STEPS, 0.0, True)
-                point, used = Point.at(loss, part.expand(values)), used + taken
+                point, used = Iterate.at(loss, part.expand(values)), used + taken
                 self.credit = max(self.credit, used)
             least = norm.prox(point.gradient, 1.0)
             used_places = np.flatnonzero(point.coef != 0)

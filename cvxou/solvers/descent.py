@@ -93,7 +93,7 @@ class DiagonalMetric:
         )
         self.roots = np.where(penalised, self.unit * part.weights, np.sqrt(curvatures + (curvatures == 0)))
         self.metric = self.roots**2
-        self.norm = Norm(None if penalised.all() else 1.0 * penalised, part.norm.sequence[:count])
+        self.norm = Norm(None if penalised.all() else penalised.astype(float), part.norm.sequence[:count])
 
     def products(self, values: Array) -> tuple[Array, Array]:
         """The metric and the Hessian, times `values`."""

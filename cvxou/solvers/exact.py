@@ -13,7 +13,7 @@ from cvxou.convex.loss import Loss
 from cvxou.convex.penalties import Norm
 from cvxou.runtime import check_stop
 from cvxou.solvers.active_set import PIVOT, solve_rows
-from cvxou.solvers.working_set import Point, WorkingSet
+from cvxou.solvers.working_set import Iterate, WorkingSet
 
 FIRST_CREDIT = 8
 """The iterations that even an easy solve takes."""
@@ -25,7 +25,7 @@ MAX_UNKNOWNS = 5000
 """The largest Hessian to form."""
 
 
-def finish(loss: Loss, norm: Norm, lam: float, point: Point, credit: float) -> tuple[Point, bool]:
+def finish(loss: Loss, norm: Norm, lam: float, point: Iterate, credit: float) -> tuple[Iterate, bool]:
     """A point no worse than `point`, and whether it is the minimiser."""
     return (finish_lasso if norm.sequence is None else finish_slope)(loss, norm, lam, point, credit)
 
@@ -39,7 +39,7 @@ def _step_work(unknowns: int, cubic: float) -> float:
     return CALL_WORK + 40 * unknowns**2 + cubic * unknowns**3 if unknowns <= MAX_UNKNOWNS else np.inf
 
 
-def finish_lasso(loss: Loss, norm: Norm, lam: float, point: Point, credit: float) -> tuple[Point, bool]:
+def finish_lasso(loss: Loss, norm: Norm, lam: float, point: Iterate, credit: float) -> tuple[Iterate, bool]:
     """A working set is one long row for the row solver. It grows until nothing outside should enter."""
     kept, count = None, int(np.count_nonzero(point.coef != 0))
     work = _work(loss, count, credit)
@@ -48,15 +48,15 @@ def finish_lasso(loss: Loss, norm: Norm, lam: float, point: Point, credit: float
         kept, count = part.places, len(part)
         if _step_work(count, 0.5) > work:
             break
-        rows = (vector[None] for vector in (part.cross, part.weights))
-        values = solve_rows(loss.hessian(kept), *rows, np.array([lam]), point.coef.take(kept)[None])
-        point = Point.at(loss, part.expand(values.ravel()))
+        lams, start = np.array([lam]), point.coef.take(kept)[None]
+        values = solve_rows(loss.hessian(kept), part.cross[None], part.weights[None], lams, start)
+        point = Iterate.at(loss, part.expand(values.ravel()))
         if not part.misses(point.gradient):
             return point, True
     return point, False
 
 
-def finish_slope(loss: Loss, norm: Norm, lam: float, point: Point, credit: float) -> tuple[Point, bool]:
+def finish_slope(loss: Loss, norm: Norm, lam: float, point: Iterate, credit: float) -> tuple[Iterate, bool]:
     """While the signs, order and ties of the weighted sizes hold, F is quadratic and Newton's step exact.
 
     Two clusters merge when they meet on the way. At the minimum, clusters split where the gradient asks.
@@ -109,11 +109,11 @@ def finish_slope(loss: Loss, norm: Norm, lam: float, point: Point, credit: float
         # Each minimum is lower than the last, so only rounding can bring a pattern back.
         pattern = hash((labels[np.argsort(places)].tobytes(), np.sign(coef).tobytes()))
         if not splits or pattern in minima:
-            return Point(coef, gradient.reshape(coef.shape)), True
+            return Iterate(coef, gradient.reshape(coef.shape)), True
         minima.add(pattern)
         ends = np.union1d(ends, splits)
         levels = sizes[ends - 1]
-    return Point.at(loss, coef), False
+    return Iterate.at(loss, coef), False
 
 
 def _newton(system: Array, pull: Array) -> Array:

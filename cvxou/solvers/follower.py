@@ -14,7 +14,7 @@ from cvxou.convex.problem import Problem
 from cvxou.solvers.descent import Steps, advance, descend
 from cvxou.solvers.exact import FIRST_CREDIT, finish, finish_lasso
 from cvxou.solvers.splitting import Splitting
-from cvxou.solvers.working_set import Point, WorkingSet
+from cvxou.solvers.working_set import Iterate, WorkingSet
 
 ENTRIES_TOL = 1e-8
 ENTRY_ERROR = 1e-6
@@ -53,19 +53,19 @@ class Follower:
         """Solve at each lam, starting on the line through the last two solutions."""
         problem, last_lam = self.problem, self.problem.lam_max
         if problem.free_step is None:
-            last = Point(np.zeros(problem.shape), problem.cross)
+            last = Iterate(np.zeros(problem.shape), problem.cross)
         else:
-            last = Point.at(self.loss, refined(problem, problem.free_step))
+            last = Iterate.at(self.loss, refined(problem, problem.free_step))
         solutions = [
-            self._assess(lam, Point(last.coef.copy(), last.gradient)) for lam in lams[lams >= last_lam]
+            self._assess(lam, Iterate(last.coef.copy(), last.gradient)) for lam in lams[lams >= last_lam]
         ]
-        guess, rest = last if start is None else Point.at(self.loss, start), lams[len(solutions) :].tolist()
+        guess, rest = last if start is None else Iterate.at(self.loss, start), lams[len(solutions) :].tolist()
         for lam, next_lam in zip(rest, [*rest[1:], None], strict=False):
             solution, point = self._solve(lam, guess)
             solutions.append(solution)
             if next_lam is not None:
                 reach = (next_lam - lam) / min(lam - last_lam, -1e-3 * lam)
-                guess = Point(*(_beyond(old, new, reach) for old, new in zip(last, point, strict=True)))
+                guess = Iterate(*(_beyond(old, new, reach) for old, new in zip(last, point, strict=True)))
                 last_lam, last = lam, point
         return solutions
 
@@ -79,7 +79,7 @@ class Follower:
         curvatures = self.loss.diagonal[self.loss.diagonal > 0]
         return min(self.tol, ENTRY_ERROR / self.loss.condition * curvatures.min() / curvatures.max())
 
-    def _solve(self, lam: float, point: Point) -> tuple[Solution, Point]:
+    def _solve(self, lam: float, point: Iterate) -> tuple[Solution, Iterate]:
         """Iterate until the gap meets the goal. A gap that is only acceptable must be exact or stalled."""
         accepted = max(self.tol, self.problem.floor)
         if self.norm.sequence is None and self.splitting is None and self.max_iter >= self.credit:
@@ -93,7 +93,7 @@ class Follower:
             enough = 0.8 * goal / self.gap_per_residual if self.gap_per_residual else 0.0
             rough = rough or not enough
             values, residual, taken = advance(steps, min(checkpoint, self.max_iter) - used, enough, rough)
-            point, used = Point.at(self.loss, values if part is None else part.expand(values)), used + taken
+            point, used = Iterate.at(self.loss, values if part is None else part.expand(values)), used + taken
             solution = self._assess(lam, point)
             missed = part is not None and solution.gap > goal and part.misses(point.gradient)
             rough = rough and missed  # from a cold start, the set takes some rounds to fill
@@ -121,16 +121,18 @@ class Follower:
                 if slow:
                     self.slow, self.gap_per_residual = True, 0.0
                 if slow or missed:
-                    part, steps = self._method(lam, point, part if slow else self._working_set(lam, point, part))
+                    part, steps = self._method(
+                        lam, point, part if slow else self._working_set(lam, point, part)
+                    )
                     goal = self.goal
 
-    def _working_set(self, lam: float, point: Point, last: WorkingSet | None) -> WorkingSet | None:
+    def _working_set(self, lam: float, point: Iterate, last: WorkingSet | None) -> WorkingSet | None:
         small = self.loss.cross.size <= SMALL and len(self.loss.gram) <= 100
         if self.splitting is not None or (small and self.norm.sequence is not None):
             return None
         return WorkingSet(self.loss, self.norm, lam, point, None if last is None else last.places)
 
-    def _method(self, lam: float, point: Point, part: WorkingSet | None) -> tuple[WorkingSet | None, Steps]:
+    def _method(self, lam: float, point: Iterate, part: WorkingSet | None) -> tuple[WorkingSet | None, Steps]:
         """The working set, if it is worth using, and the iterates to go on with."""
         if part is not None:
             if not self.slow and (self.norm.sequence is None or not _is_dense(part)):
@@ -141,7 +143,7 @@ class Follower:
             self.splitting, self.gap_per_residual = Splitting(self.loss, self.norm), 0.0
         return None, self.splitting.steps(lam, point)
 
-    def _assess(self, lam: float, point: Point) -> Solution:
+    def _assess(self, lam: float, point: Iterate) -> Solution:
         return assess(self.problem, np.array([lam]), point.coef[None], point.gradient[None])[0]
 
 
@@ -156,10 +158,10 @@ def _beyond(old: Array, new: Array, reach: float) -> Array:
     return result
 
 
-def _split_on(part: WorkingSet, start: Point) -> Steps:
+def _split_on(part: WorkingSet, start: Iterate) -> Steps:
     """Splitting on the set, as a problem with one row."""
     sequence = part.norm.sequence
     norm = Norm(part.weights[None], None if sequence is None else sequence[: np.count_nonzero(part.weights)])
     splitting = Splitting(Loss(part.loss.hessian(part.places), part.cross[None]), norm)
-    for values, residual in splitting.steps(part.lam, Point(*(it.take(part.places)[None] for it in start))):
+    for values, residual in splitting.steps(part.lam, Iterate(*(it.take(part.places)[None] for it in start))):
         yield values[0], residual

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from cvxou.checks import Array
+
+intrinsic: Any = extending.intrinsic
 
 LANES = 16
 LINE = 8

@@ -17,7 +17,7 @@ from cvxou.convex.penalties import Norm
 from cvxou.linalg import thin_eigh, unit_scale
 from cvxou.runtime import kernel
 from cvxou.solvers.descent import Steps
-from cvxou.solvers.working_set import Point
+from cvxou.solvers.working_set import Iterate
 
 RELAXATION = 1.65
 
@@ -60,7 +60,7 @@ class Splitting:
         self._typical, self._level = float(self.values.mean()) * len(self.right.T) / len(columns), 0.0
         self._shrinks: dict[float, Step] = {}
 
-    def steps(self, lam: float, start: Point) -> Steps:
+    def steps(self, lam: float, start: Iterate) -> Steps:
         """Iterates, each with the distance between the two proximal points."""
         coef, dual = np.ascontiguousarray(start.coef / self.scale), -start.gradient * self.scale
         method, rho, plain = self._alternate if self.uneven is None else self._consensus, 0.0, self.plain
@@ -127,7 +127,13 @@ def _thin_step(left: Array | None, change: Array, right: Array, target: Array) -
 
 @kernel
 def _reflect(point: Array, coef: Array, shift: Array, dual: Array, target: Array) -> None:
-    point, coef, shift, dual, target = point.ravel(), coef.ravel(), shift.ravel(), dual.ravel(), target.ravel()
+    point, coef, shift, dual, target = (
+        point.ravel(),
+        coef.ravel(),
+        shift.ravel(),
+        dual.ravel(),
+        target.ravel(),
+    )
     for n in range(len(point)):
         dual[n] = point[n] - coef[n]
         target[n] = 2 * coef[n] - point[n] - shift[n]
@@ -145,7 +151,14 @@ def _anderson(point: Array, coef: Array, other: Array, past: Array, run: int, la
     for n in range(len(point)):
         way = other[n] - coef[n]
         a, b = way - past[0, n], way - past[1, n]
-        total, aa, ab, bb, ar, br = total + way * way, aa + a * a, ab + a * b, bb + b * b, ar + a * way, br + b * way
+        total, aa, ab, bb, ar, br = (
+            total + way * way,
+            aa + a * a,
+            ab + a * b,
+            bb + b * b,
+            ar + a * way,
+            br + b * way,
+        )
     first = second = 0.0
     if run > 0 and total < last * last and aa > 1e-4 * total:
         first, determinant = ar / aa, aa * bb - ab * ab

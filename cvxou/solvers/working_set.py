@@ -1,4 +1,4 @@
-"""A sparse solution is found on a few entries: those in use, and those whose gradient is near its threshold."""
+"""A sparse solution needs only a few entries: those in use, and those whose gradient nears its threshold."""
 
 from typing import NamedTuple
 
@@ -13,32 +13,33 @@ MARGIN = 0.96
 """Entries whose gradient reaches this share of its threshold join early, which usually saves a round."""
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """A matrix, and the loss's gradient there."""
 
     coef: Array
     gradient: Array
 
     @classmethod
-    def at(cls, loss: Loss, coef: Array) -> "Point":
+    def at(cls, loss: Loss, coef: Array) -> "Iterate":
         return cls(coef, loss.gradient(coef))
 
 
 class WorkingSet:
     """The problem with every entry outside `places` held at zero. Its vectors run along the rows of B."""
 
-    def __init__(self, loss: Loss, norm: Norm, lam: float, point: Point, kept: Index | None = None) -> None:
-        """`kept` entries stay in. Far from the solution most entries look violated, so the set doubles at most."""
+    def __init__(self, loss: Loss, norm: Norm, lam: float, point: Iterate, kept: Index | None = None) -> None:
+        """`kept` entries stay in. Far from the solution most entries look needed, so growth is capped."""
         self.loss, self.norm, self.lam = loss, norm, lam
         count, size = loss.cross.shape
         self.inside = point.coef.ravel() != 0
         self.inside[norm.free] = True
+        room = int(np.count_nonzero(self.inside)) + 6 * count + 60
         if kept is not None:
             self.inside[kept] = True
         pulls = norm.pulls(point.gradient)
         new = norm.contenders(pulls, MARGIN * lam)
         new = new[~self.inside[new]]
-        if len(new) > (room := int(np.count_nonzero(self.inside)) + 6 * count + 60):
+        if len(new) > room:
             new = new[np.argpartition(-pulls[new], room)[:room]]
         self.inside[new] = True
         self.places = np.flatnonzero(self.inside)
@@ -60,23 +61,21 @@ class WorkingSet:
 
     def products(self, values: Array) -> tuple[Array, Array]:
         """B gram and precision B gram, on the set."""
-        loss, own = self.loss, np.empty(len(values))
-        dense = 5 * len(values) > loss.cross.size and len(loss.cross) > 8
-        if not loss.coupled and not dense:
-            _within_rows(loss.gram, self.starts, self.columns, values, own)
-            return own, own if loss.precision is None else own * loss.row_scale[self.rows]
-        if dense or loss.cross.size < 20_000:
-            image = self.expand(values) @ loss.gram
-            own = image.take(self.places)
-            if not loss.coupled:
-                return own, own if loss.precision is None else own * loss.row_scale[self.rows]
-            return own, (loss.precision @ image).take(self.places)
-        images, whole = np.empty(loss.cross.shape[::-1]), np.empty(len(values))
-        matrices = np.ascontiguousarray(loss.gram), np.ascontiguousarray(loss.precision)
-        _across_rows(
-            *matrices, self.starts, self.columns, values, np.empty(len(loss.gram)), images, own, whole
-        )
-        return own, whole
+        loss, own, whole = self.loss, np.empty(len(values)), np.empty(len(values))
+        gram, entries = np.ascontiguousarray(loss.gram), (self.starts, self.columns, values)
+        dense = 5 * len(values) > loss.cross.size and len(loss.cross) > 8  # then BLAS is faster
+        if loss.coupled and loss.precision is not None:
+            if dense or loss.cross.size < 20_000:
+                image = self.expand(values) @ gram
+                return image.take(self.places), (loss.precision @ image).take(self.places)
+            scratch = np.empty(len(gram)), np.empty(loss.cross.shape[::-1])
+            _across_rows(gram, np.ascontiguousarray(loss.precision), *entries, *scratch, own, whole)
+            return own, whole
+        if dense:
+            own = (self.expand(values) @ gram).take(self.places)
+        else:
+            _within_rows(gram, *entries, own)
+        return own, own if loss.precision is None else own * loss.row_scale[self.rows]
 
 
 @bare_kernel

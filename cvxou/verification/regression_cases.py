@@ -114,5 +114,7 @@ RECIPES = {
     "bh-sequence": RegressionRecipe(lambda rng: _gaussian(rng, 100, 30), 0.2, sequence=_benjamini_hochberg),
     "constant-sequence": RegressionRecipe(_gaussian, 0.15, sequence=lambda ranks: 2.0 + 0 * ranks),
     "linear-sequence": RegressionRecipe(_gaussian, 0.15, sequence=lambda ranks: ranks[::-1]),
-    "sequence-with-zeros": RegressionRecipe(_gaussian, 0.3, sequence=lambda ranks: 1.0 * (ranks <= 3)),
+    "sequence-with-zeros": RegressionRecipe(
+        _gaussian, 0.3, sequence=lambda ranks: (ranks <= 3).astype(float)
+    ),
 }

@@ -85,7 +85,11 @@ def test_gap_has_no_units(gram_power, cross_power):
 @pytest.mark.parametrize("penalty", ["lasso", "slope"])
 def test_the_shortcuts_for_large_sparse_matrices_change_nothing(penalty):
     rng = np.random.default_rng(0)
-    x, y, weights = rng.normal(size=(400, 230)), rng.normal(size=(400, 90)), rng.choice([1, 2, np.inf], (90, 230))
+    x, y, weights = (
+        rng.normal(size=(400, 230)),
+        rng.normal(size=(400, 90)),
+        rng.choice([1, 2, np.inf], (90, 230)),
+    )
     problem = Problem.regression(x, y, penalty, weights=np.where(np.eye(90, 230), 0, weights))
     lam = 0.9 * problem.lam_max
     coef = 0.9 * solve(problem, lam).coef

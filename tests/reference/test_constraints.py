@@ -15,7 +15,7 @@ HAND = Problem(np.eye(2), [[-9, -7], [1, 3]])
 OFF = ~np.eye(4, dtype=bool)
 KINDS = {
     "signs": lambda B, unit: [B[OFF] <= 0],
-    "box": lambda B, unit: [cp.NonNeg(unit * 0.4 - B), B >= np.where(OFF, -0.1 * unit, -np.inf)],
+    "box": lambda B, unit: [cp.NonNeg(unit * 0.4 - B), np.where(OFF, -0.1 * unit, -np.inf) <= B],
     "symmetry": lambda B, unit: [B == B.T],
     "sums": lambda B, unit: [cp.sum(B, axis=1) == unit * np.arange(4)],
     "stability": lambda B, unit: [B + B.T >> 3 * unit * np.eye(4)],
@@ -50,7 +50,9 @@ def test_answers_worked_by_hand(constraints, expected):
 
 
 @settings(derandomize=True, deadline=None, max_examples=30, database=None)
-@given(st.integers(0, 10**6), st.sampled_from(["lasso", "slope"]), st.sampled_from(list(KINDS)), st.booleans())
+@given(
+    st.integers(0, 10**6), st.sampled_from(["lasso", "slope"]), st.sampled_from(list(KINDS)), st.booleans()
+)
 def test_it_agrees_with_the_plain_model_in_any_units(seed, penalty, kind, extras):
     problem = drawn(seed, penalty, extras=extras)
     model, found = reference.model(problem), reference.solve(problem, 0.1, lambda B: KINDS[kind](B, 1))
@@ -110,9 +112,9 @@ def test_an_unfinished_run_is_not_an_answer(monkeypatch):
         (lambda B: [B[1, 0] >= 1], "infeasible.*forbidden"),
         (lambda B: [cp.norm(B, "fro") <= 1], r"constraints\[0\] is not real and affine"),
         (lambda B: [B >= 0, cp.SOC(B[0, 0], B[1])], r"constraints\[1\] is of the kind SOC"),
-        (lambda B: [B <= cp.Variable()], "a variable other than coef"),
-        (lambda B: [B <= cp.Parameter()], "a parameter without a value"),
-        (lambda B: [B >= np.inf], "finite"),
+        (lambda B: [cp.Variable() >= B], "a variable other than coef"),
+        (lambda B: [cp.Parameter() >= B], "a parameter without a value"),
+        (lambda B: [np.inf <= B], "finite"),
         (lambda B: [True], "must be a cvxpy constraint, not bool"),
         (lambda B: None, "must be a cvxpy constraint"),
         (lambda B: [np.ones((20_000, 2)) @ B >= 0], "limit"),

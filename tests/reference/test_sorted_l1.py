@@ -65,9 +65,17 @@ def test_it_is_a_full_cvxpy_atom():
     assert ours.is_nonneg() and ours.is_pwl()
     assert cp.square(ours).value == pytest.approx(24.5**2)
     np.testing.assert_array_equal(ours.grad[x].toarray(), theirs.grad[x].toarray())
-    for twin in (ours.copy(), ours.tree_copy(), copy.copy(ours), copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
+    for twin in (
+        ours.copy(),
+        ours.tree_copy(),
+        copy.copy(ours),
+        copy.deepcopy(ours),
+        pickle.loads(pickle.dumps(ours)),
+    ):
         assert twin.value == 24.5
-    least = [cp.Problem(cp.Minimize(cp.square(norm) - 99 * x[0, 1])).solve(cp.CLARABEL) for norm in (ours, theirs)]
+    least = [
+        cp.Problem(cp.Minimize(cp.square(norm) - 99 * x[0, 1])).solve(cp.CLARABEL) for norm in (ours, theirs)
+    ]
     assert least == pytest.approx([-(99**2) / 64] * 2)
     assert cp.Problem(cp.Maximize(x[0, 0]), [ours <= 8]).solve(cp.SCIPY) == pytest.approx(2)
 

@@ -15,7 +15,7 @@ from cvxou.solvers.coupled import Coupled
 from cvxou.solvers.descent import descend
 from cvxou.solvers.exact import finish
 from cvxou.solvers.splitting import Splitting
-from cvxou.solvers.working_set import Point, WorkingSet
+from cvxou.solvers.working_set import Iterate, WorkingSet
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 seeds, penalties = st.integers(0, 10**6), st.sampled_from(["lasso", "slope"])
@@ -27,7 +27,9 @@ def draw(seed, q, p, penalty="lasso", coupled=False, weighted=False, rows=None, 
     y = rng.normal(size=(rows, q)) + x @ (rng.normal(size=(p, q)) * (rng.random((p, q)) < 4 / p))
     precision = np.linalg.inv(np.eye(q) + 2) if coupled else np.diag(rng.uniform(0.5, 2, q))
     weights = rng.choice([0, 0.5, 1, np.inf], (q, p), p=[1 / p / 2, 0.5 - 1 / p / 2, 0.4, 0.1])
-    return Problem(x.T @ x / rows, -precision @ y.T @ x / rows, penalty, precision, weights if weighted else None)
+    return Problem(
+        x.T @ x / rows, -precision @ y.T @ x / rows, penalty, precision, weights if weighted else None
+    )
 
 
 @seeded
@@ -35,7 +37,7 @@ def draw(seed, q, p, penalty="lasso", coupled=False, weighted=False, rows=None, 
 def test_every_method_reaches_the_same_minimiser(seed, q, p, penalty, coupled, weighted):
     problem = draw(seed, q, p, penalty, coupled, weighted)
     loss, norm, lam = problem.loss, problem.norm, 0.1
-    start = Point.at(loss, np.zeros((q, p)))
+    start = Iterate.at(loss, np.zeros((q, p)))
     exact, done = finish(loss, norm, lam, start, 1e9)
     assert done and certify(problem, lam, exact.coef).gap < 1e-12
     part = WorkingSet(loss, norm, lam, start, np.flatnonzero(~problem.forbidden))
@@ -50,7 +52,9 @@ def test_the_row_solver_at_every_width_from_any_start(seed, p, rows):
     problem, lams = draw(seed, 2, p, weighted=True, rows=rows), np.array([0.3, 1e-3, 0.05])
     problem = Problem(problem.gram, problem.cross, weights=problem.weights)
     start = np.random.default_rng(seed).normal(size=(2, p))
-    for lam, coef in zip(lams, solve_rows(problem.gram, problem.cross, problem.weights, lams, start), strict=True):
+    for lam, coef in zip(
+        lams, solve_rows(problem.gram, problem.cross, problem.weights, lams, start), strict=True
+    ):
         assert certify(problem, lam, coef).gap <= max(1e-10, problem.floor)
 
 
@@ -62,7 +66,9 @@ def test_a_sparse_solution_never_needs_the_whole_problem(penalty, coupled, monke
     for lam, solution in zip(lams, solve_path(problem, lams), strict=True):
         gradient = problem.precision @ solution.coef @ problem.gram + problem.cross
         assert problem.norm.dual(gradient) == pytest.approx(lam, rel=1e-5)
-        assert -np.vdot(gradient, solution.coef) == pytest.approx(lam * problem.norm.value(solution.coef), rel=1e-5)
+        assert -np.vdot(gradient, solution.coef) == pytest.approx(
+            lam * problem.norm.value(solution.coef), rel=1e-5
+        )
 
 
 @pytest.mark.parametrize(("q", "rows"), [(1, 40), (2, 40), (1, 900)])

@@ -83,7 +83,9 @@ def test_the_files_hold_the_problem_to_the_last_bit(tmp_path):
     names = ("gram", "cross", "precision", "weights", "sequence", "lam")
     *arrays, lam = (np.loadtxt(tmp_path / "case" / f"{name}.csv", delimiter=",") for name in names)
     read = Problem(*arrays[:2], (tmp_path / "case/penalty.txt").read_text().strip(), *arrays[2:])
-    assert lam == case.lam and read.objective(case.answer.coef, lam) == case.problem.objective(case.answer.coef, lam)
+    assert lam == case.lam and read.objective(case.answer.coef, lam) == case.problem.objective(
+        case.answer.coef, lam
+    )
     assert np.array_equal(read.weights, case.problem.weights)
 
 
@@ -100,7 +102,12 @@ def test_json_stays_clean_when_a_python_solver_prints(capsys):
 
 @pytest.mark.parametrize(
     ("line", "words"),
-    [("", "{case}"), ("perl {case}", "{answer}"), ("perl '{case}", "split"), ("./absent {case} {answer}", "absent")],
+    [
+        ("", "{case}"),
+        ("perl {case}", "{answer}"),
+        ("perl '{case}", "split"),
+        ("./absent {case} {answer}", "absent"),
+    ],
 )
 def test_a_bad_command_is_refused_before_any_case(line, words):
     with pytest.raises(ValueError, match=words):

@@ -211,7 +211,15 @@ def test_extras_are_opt_in(extra):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("solver", 3), ("penalty", "ridge"), ("extras", ["all"]), ("only", ["nope"]), ("tol", 0), ("seed", -1), ("form", "x")],
+    [
+        ("solver", 3),
+        ("penalty", "ridge"),
+        ("extras", ["all"]),
+        ("only", ["nope"]),
+        ("tol", 0),
+        ("seed", -1),
+        ("form", "x"),
+    ],
 )
 def test_bad_input_is_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} "):
