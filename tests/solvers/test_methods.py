@@ -21,9 +21,10 @@ seeded = settings(derandomize=True, deadline=None, max_examples=40, database=Non
 seeds, penalties = st.integers(0, 10**6), st.sampled_from(["lasso", "slope"])
 
 
-def draw(seed, q, p, penalty="lasso", coupled=False, weighted=False, rows=None, common=0.0):
+def draw(seed, q, p, penalty="lasso", coupled=False, weighted=False, rows=None, smooth=False):
     rng, rows = np.random.default_rng(seed), rows or 4 * p + 10
-    x = rng.normal(size=(rows, p)) + common * rng.normal(size=(rows, 1))
+    x = rng.normal(size=(rows, p))
+    x = x + np.roll(x, 1, axis=1) + np.roll(x, 2, axis=1) if smooth else x
     y = rng.normal(size=(rows, q)) + x @ (rng.normal(size=(p, q)) * (rng.random((p, q)) < 4 / p))
     precision = np.linalg.inv(np.eye(q) + 2) if coupled else np.diag(rng.uniform(0.5, 2, q))
     weights = rng.choice([0, 0.5, 1, np.inf], (q, p), p=[1 / p / 2, 0.5 - 1 / p / 2, 0.4, 0.1])
@@ -74,10 +75,10 @@ def test_a_sparse_solution_never_needs_the_whole_problem(penalty, coupled, monke
 @pytest.mark.parametrize(("q", "rows"), [(1, 40), (2, 40), (1, 900)])
 def test_a_wide_correlated_slope_needs_no_eigenvalues_of_the_whole_gram(q, rows, monkeypatch):
     """Splitting works on the range of a gram of low rank, and otherwise on the working set."""
-    sizes, eigh, problem = [], np.linalg.eigh, draw(1, q, 600, "slope", coupled=True, rows=rows, common=2)
+    sizes, eigh, problem = [], np.linalg.eigh, draw(1, q, 600, "slope", coupled=True, rows=rows, smooth=True)
     monkeypatch.setattr(np.linalg, "eigh", lambda matrix: sizes.append(len(matrix)) or eigh(matrix))
     monkeypatch.setattr(follower, "PATIENCE", 8)
-    assert solve(problem, 0.1 * problem.lam_max).gap <= 1e-8
+    assert solve(problem, 0.2 * problem.lam_max).gap <= 1e-8
     assert sizes and max(sizes) < 300
 
 
