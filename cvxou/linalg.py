@@ -61,8 +61,14 @@ class Factor:
         return self.root.T @ self.root
 
     def least_eigenvalue(self) -> float:
-        """Of a regular matrix. Read off the inverse, it stays accurate however the rows are scaled."""
-        return float(1 / np.linalg.eigvalsh(self.inverse())[-1])
+        """Of a regular matrix. Read off the inverse, it stays accurate however the rows are scaled.
+
+        Past 2,000 rows it is a lower bound, as no eigenvalue of the inverse is above its 1-norm.
+        """
+        inverse = self.inverse()
+        return float(
+            1 / (np.linalg.eigvalsh(inverse)[-1] if len(inverse) <= 2000 else np.linalg.norm(inverse, 1))
+        )
 
     def solve(self, rows: Array) -> Array:
         """`rows` times the generalised inverse."""

@@ -109,7 +109,11 @@ def shapes():
         )
     problem = regression(200, 5000, "slope")
     coef = cvxou.solve(problem, 0.15 * problem.lam_max).coef
-    add("`certify` alone, Slope, n = 200", problem, partial(cvxou.certify, coef=coef))
+
+    def certify(problem, lam):
+        return cvxou.certify(Problem(problem.gram, problem.cross, "slope"), lam, coef)
+
+    add("`certify` for Slope, with its `Problem` from the gram", problem, certify)
     return table(["Solve", "q x p", "Seconds", "Gap"], rows)
 
 

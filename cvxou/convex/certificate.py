@@ -90,7 +90,8 @@ def assess(problem: Problem, lams: Array, coefs: Array, gradients: Array | None 
     if places is None:
         squares = inner(coefs * coefs, loss.diagonal)
     else:
-        squares = np.array([coefs.take(places) ** 2 @ loss.diagonal.take(places)])
+        rows, columns = np.divmod(places, problem.size)
+        squares = np.array([coefs.take(places) ** 2 @ (loss.row_scale[rows] * loss.gram.diagonal()[columns])])
 
     gains, residuals, pulls = np.zeros(len(lams)), gradients, slopes
     if problem.free_step is not None:

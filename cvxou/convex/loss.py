@@ -52,7 +52,7 @@ class Loss:
 
     @cached_property
     def least_curvature(self) -> float:
-        """The Hessian's least eigenvalue."""
+        """The Hessian's least eigenvalue, or a lower bound on it."""
         if self.gram_factor.singular:
             return 0.0
         rows = self.precision_factor.least_eigenvalue() if self.coupled else float(self.row_scale.min())

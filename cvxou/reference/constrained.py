@@ -94,10 +94,12 @@ class ConstrainedProgram:
         problem, program, found = self.problem, self.program, []
         if not len(program.entries):
             return self.assess(np.zeros(problem.shape))
-        for ridge in RIDGES:
+        # Rounding can make a singular gram look unbounded, so the last try adds a slight pull towards zero.
+        for ridge, pull in [(RIDGES[0], 0.0), (RIDGES[1], 0.0), (RIDGES[0], 1e-9)]:
             z = cp.Variable(len(program.entries))
             constraints = [cone.constraint(z) for cone in self.cones]
-            run(cp.Problem(cp.Minimize(program.objective(z)), constraints), ridge)
+            objective = program.objective(z) + pull * cp.sum_squares(z) if pull else program.objective(z)
+            run(cp.Problem(cp.Minimize(objective), constraints), ridge)
             point = np.asarray(z.value)
             raw = self._matrix(program.units * point)
             force, offset = np.zeros_like(point), 0.0
@@ -112,10 +114,10 @@ class ConstrainedProgram:
                 if self.violation(coef) <= FEASIBLE / 1000 and (solution := self.assess(coef)).gap <= enough:
                     return solution
             found.append(raw)
-            if self.violation(raw) <= FEASIBLE and (solution := self.assess(raw)).gap <= TOL:
+            best = min(found, key=lambda it: max(self.assess(it).gap / TOL, self.violation(it) / FEASIBLE))
+            solution, violation = self.assess(best), self.violation(best)
+            if solution.gap <= TOL and violation <= FEASIBLE:
                 return solution
-        best = min(found, key=lambda coef: max(self.assess(coef).gap / TOL, self.violation(coef) / FEASIBLE))
-        solution, violation = self.assess(best), self.violation(best)
         raise NotCertifiedError(
             f"the reference reached a gap of {solution.gap:.1e} and a violation of {violation:.1e},"
             f" past the limits of {TOL:.0e} and {FEASIBLE:.0e}; the constraints may leave no room inside",

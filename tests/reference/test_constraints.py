@@ -124,3 +124,17 @@ def test_an_unfinished_run_is_not_an_answer(monkeypatch):
 def test_bad_constraints_are_named(constraints, words):
     with pytest.raises(ValueError, match=words):
         reference.solve(Problem(HAND.gram, HAND.cross, weights=[[1, 1], [np.inf, 1]]), 1, constraints)
+
+
+def test_a_singular_gram_that_clarabel_calls_unbounded(monkeypatch):
+    calls, solve = [], cp.Problem.solve
+
+    def fails_twice(*arguments, **settings):
+        calls.append(1)
+        if len(calls) < 3:
+            raise cp.SolverError
+        return solve(*arguments, **settings)
+
+    monkeypatch.setattr(cp.Problem, "solve", fails_twice)
+    found = reference.solve(Problem(np.ones((2, 2)), -np.ones((2, 2))), 0, lambda B: [B == B.T])
+    assert found.objective == pytest.approx(-1) and found.gap < 1e-7
