@@ -148,7 +148,9 @@ class Follower:
 
 
 def _is_dense(part: WorkingSet) -> bool:
-    return len(part) > DENSE * part.loss.cross.size
+    """The count from a cold start overstates, so it is trusted only where splitting is cheap anyway."""
+    size = part.loss.cross.size
+    return (part.wanted if size <= 4 * SMALL and len(part.loss.gram) <= 100 else len(part)) > DENSE * size
 
 
 def _beyond(old: Array, new: Array, reach: float) -> Array:

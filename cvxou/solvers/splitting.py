@@ -97,13 +97,16 @@ class Splitting:
         """Unequal weights give the two steps different metrics, so each keeps a point of its own."""
         assert self.uneven is not None
         weights, metric = self.uneven, self.uneven**2
-        point, twin, share = coef + dual / metric, coef - dual, 1 / (1 + metric)
+        points, share = np.stack([coef + dual / metric, coef - dual]), 1 / (1 + metric)
+        (point, twin), past, length, run = points, np.zeros((4, points.size)), np.inf, 0
+        pair, averages = np.empty_like(points), np.empty_like(points)
         while True:
             coef, other = self.norm.prox(point * weights, step) / weights, shrink(twin - shift)
-            average = share * (2 * other - twin) + (1 - share) * (2 * coef - point)
+            pair[0], pair[1] = coef, other
+            averages[:] = share * (2 * other - twin) + (1 - share) * (2 * coef - point)
             yield coef, metric * (point - coef), _length(other - coef)
-            point += RELAXATION * (average - coef)
-            twin += RELAXATION * (average - other)
+            last, length = length, _anderson(points, pair, averages, past, run, length)
+            run = run + 1 if length < last else 1
 
     def _shrink(self, rho: float) -> Step:
         """The map from V - cross / rho to the minimiser of f + rho |X - V|^2 / 2."""

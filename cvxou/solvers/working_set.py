@@ -39,6 +39,8 @@ class WorkingSet:
         pulls = norm.pulls(point.gradient)
         new = norm.contenders(pulls, MARGIN * lam)
         new = new[~self.inside[new]]
+        self.wanted = int(np.count_nonzero(self.inside)) + len(new)
+        """The size that it would have without the cap."""
         if len(new) > room:
             new = new[np.argpartition(-pulls[new], room)[:room]]
         self.inside[new] = True
