@@ -88,8 +88,9 @@ def bands(folder):
 
 
 def group(drift, rng):
-    drifts = drift + 0.2 * rng.standard_normal((25, *drift.shape))
-    paths = [cvxou.simulate(own, 300, 0.2, start=np.zeros(len(own)), seed=rng).path for own in drifts]
+    drifts = drift + 0.2 * rng.standard_normal((100, *drift.shape))
+    drifts = drifts[np.linalg.eigvals(drifts).real.min(axis=1) > 0.1][:25]
+    paths = [cvxou.simulate(own, 300, 0.2, seed=rng).path for own in drifts]
     return cvxou.fit(paths, dt=0.2), drifts, paths
 
 

@@ -45,7 +45,8 @@ class Shocks:
     @staticmethod
     def steady(sample: Array) -> "Shocks":
         ones = np.ones(sample.shape[1])
-        return Shocks(sample - sample.mean(axis=0), 0 * sample, 0 * sample, ones, ones)
+        centred = sample - _chance(sample.mean(axis=0), np.sqrt(_ordinary_variance(sample) / len(sample)))
+        return Shocks(centred, 0 * sample, 0 * sample, ones, ones)
 
     def draw(self, rows: Index, variance: Array) -> tuple[Array, Array]:
         """Those rows of the sample as shocks under this variance, and the variance after them."""
@@ -113,8 +114,16 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     ordinary, jumps = np.where(jumped, 0.0, scores), np.where(jumped, scores * np.sqrt(variances[:-1]), 0.0)
     squares = np.minimum(scores**2, CUT**2)
     growth = persistence + reaction * (squares / np.maximum(squares.mean(axis=0), FLOOR) - 1)
-    centred = ordinary - ordinary.mean(axis=0), jumps - jumps.mean(axis=0)
-    return Shocks(*centred, growth, (1 - persistence) * usual, variances[-1])
+    ordinary -= _chance(ordinary.mean(axis=0) + jumps.mean(axis=0) / np.sqrt(variances[-1]), count**-0.5)
+    return Shocks(ordinary, jumps, growth, (1 - persistence) * usual, variances[-1])
+
+
+def _chance(mean: Array, stderr: Array | float) -> Array:
+    """As much of a sample's mean as ordinary noise can explain, which would otherwise build up over the steps.
+
+    The rest is due to a large jump. To take that out would move the band off all the other outcomes.
+    """
+    return np.clip(mean, -3 * stderr, 3 * stderr)
 
 
 def _log_likelihood(squares: Array, variances: Array) -> Array:

@@ -68,6 +68,15 @@ def test_one_bad_value_leaves_the_bands_alone(gaussian, volatile):
     assert found == pytest.approx(clean, rel=0.1)
 
 
+@pytest.mark.parametrize("volatile", [False, True])
+def test_one_huge_jump_does_not_move_the_band(volatile):
+    rng = np.random.default_rng(5)
+    shocks = rng.standard_normal((900, 1)) * np.repeat([5 if volatile else 1, 1], [300, 600])[:, None]
+    shocks[100] = 1e4
+    law = volatility.current_shocks(shocks, shocks, rng)
+    assert np.median(law.draw(np.arange(900), law.variance)[0]) == pytest.approx(0, abs=0.25)
+
+
 def test_a_jump_does_not_grow_with_the_volatility():
     rng = np.random.default_rng(4)
     shocks = rng.standard_normal((900, 1)) * np.repeat([1, 5], [700, 200])[:, None]

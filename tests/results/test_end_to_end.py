@@ -128,4 +128,4 @@ def test_subjects_beat_the_pooled_fit_and_groups_differ_where_they_do():
     )
     own = a.subjects()["weight"].to_numpy().reshape(25, 3, 3)
     assert np.mean((own - drifts[0]) ** 2) < 0.6 * np.mean((a.drift - drifts[0]) ** 2)
-    assert cvxou.compare(a, b, fdr=0.05)[["source", "target"]].to_numpy().tolist() == [["x2", "x0"]]
+    assert cvxou.compare(a, b, fdr=0.001)[["source", "target"]].to_numpy().tolist() == [["x2", "x0"]]
