@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +35,8 @@ LEAST_ROWS = 10
 TOLERANCE = 1.0
 """A window's Newton steps stop once no entry moves by this many standard errors. Each leaves a small share
 of its own length still to go."""
+CHANGE = 1.5
+"""A run ends once the noise variance has changed by more than this factor, beyond chance."""
 RUN = 100
 """The most windows that share a filter, which bounds the sums that are held."""
 MAX_ENTRIES = 10**8
@@ -48,7 +50,7 @@ def rolling(
     """Fit the drift in a moving window, to see how the edges change. No window sees a later row.
 
     The terms, the filter and lam are found afresh whenever the window has moved by half its length, or 100
-    times.
+    times, or the noise has clearly changed in size.
 
     Args:
         data: One path, in any form that `cvxou.fit` reads.
@@ -77,9 +79,7 @@ def rolling(
     if len(starts) * d * d > MAX_ENTRIES:
         raise ValueError(f"step gives {len(starts):,} windows, whose drifts pass {MAX_ENTRIES:,} entries")
 
-    drifts, count = np.full((2, len(starts), d, d), np.nan), min(window // 2 // step + 1, RUN)
-    runs = (_run(panel, choices, starts[k : k + count], window) for k in range(0, len(starts), count))
-    models = chain.from_iterable(runs)
+    drifts, models = np.full((2, len(starts), d, d), np.nan), _models(panel, choices, starts, window)
     with serial_blas():
         for k in shown(range(len(starts)), "Rolling", progress):
             try:
@@ -96,8 +96,17 @@ def rolling(
     return frame(table)
 
 
+def _models(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator[tuple[Index, Model]]:
+    """For each window, the places of the series that are fitted, and their model."""
+    longest = min(window // 2 // starts.step + 1, RUN)
+    while starts:
+        for found in _run(panel, choices, starts[:longest], window):
+            starts = starts[1:]
+            yield found
+
+
 def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator[tuple[Index, Model]]:
-    """The places of the series that are fitted, and the model, for windows that overlap the first."""
+    """As `_models`, for as many windows as the first one's filter suits."""
     loop = choices.loop(panel.window(starts[0], starts[0] + window), prune=True)
     kept = np.isin(panel.names, loop.panel.names)
     panel = panel if kept.all() else panel.without(np.flatnonzero(~kept))
@@ -110,13 +119,23 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
         model, data = latest.estimate.state.model, latest.newton.data
         model = replace(model, coef=conclusion.certified(latest, penalty)[1].coef / latest.estimate.units)
         yield np.flatnonzero(kept), with_fast(model, model.fast, data.steps).rescaled(loop.scale)
-        if not tails:
+        if not tails or _unlike(tail := tails.pop(), head := next(heads), model.size):
             return
-        data = regression(tails.pop() + next(heads), walk.filter, bool(choices.mean))
+        data = regression(tail + head, walk.filter, bool(choices.mean))
         if data.steps < 1:
             raise ValueError("there are too few steps to fit the drift")
         newton = replace(latest.newton, data=data)
         latest = replace(latest, newton=newton, estimate=newton(latest.estimate.state, penalty, TOLERANCE))
+
+
+def _unlike(old: Moments, new: Moments, d: int) -> bool:
+    """Whether the new rows' weighted innovations are clearly of another size, so that the weights are wrong."""
+    counts = np.array([old.counts.sum(), new.counts.sum()])
+    if counts.min() < 1:
+        return False
+    squares = [np.einsum("bii->i", part.products[:, -d:, -d:]) + 1e-300 for part in (old, new)]
+    ratio = np.mean(squares[1] / squares[0]) * counts[0] / counts[1]
+    return bool(abs(np.log(ratio)) > np.log(CHANGE) + 3 * np.sqrt(2 / (counts.min() * d)))
 
 
 def _sums(walk: Pass, panel: Panel, start: int, stop: int) -> Moments:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 10**8
 """The most values in a forecast, its draws or an impulse response."""
+HOLIDAYS = 3
+"""The trading days in a row that coming inputs may skip."""
 
 
 class Forecast(NamedTuple):
@@ -236,19 +238,25 @@ def ahead(fit: Fitted, past: History, steps: int) -> Any:
 def prepare(fit: Fitted, steps: int, start: Any, inputs: Any, path: Any, seed: Seed) -> tuple[Futures, Any]:
     past, steps = history(fit, start, path), size("steps", steps, fit)
     index = ahead(fit, past, steps)
-    if inputs is not None:
-        if (
-            getattr(getattr(getattr(inputs, "index", None), "dtype", None), "kind", "")
-            == index.dtype.kind
-            == "M"
-        ):
-            inputs = inputs.sort_index().loc[index[0] :].drop(index[0], errors="ignore")
-            if len(inputs) and fit.clock.times(inputs.index[:1]) > past.chunk.times[-1] + 4.5 * fit.model.dt:
-                raise ValueError(f"inputs must start at {index[1]}, not at {inputs.index[0]}")
-        inputs = new_data.input_rows(fit, inputs)[:steps]
-        if len(inputs) < steps or np.isnan(inputs).any():
-            raise ValueError(f"inputs must have a value of each input for each of the {steps:,} steps ahead")
+    inputs = None if inputs is None else _coming(fit, inputs, index)
     return Futures(fit, past, steps, inputs, generator(seed)), index
+
+
+def _coming(fit: Fitted, inputs: Any, index: Any) -> Array:
+    """The inputs at each step after the first label of `index`: by date if both have dates, else in order."""
+    steps = len(index) - 1
+    if hasattr(inputs, "iloc") and inputs.index.dtype.kind == index.dtype.kind == "M":
+        places, wanted = fit.clock.times(inputs.index) / fit.model.dt, fit.clock.times(index) / fit.model.dt
+        order = np.argsort(places, kind="stable")
+        order = order[places[order] > wanted[0] + 0.5][:steps]
+        late = np.abs(np.diff(places[order], prepend=wanted[0]) - 1)
+        if (late > (HOLIDAYS if fit.clock.weekdays else 0.1)).any():
+            raise ValueError(f"inputs must have a row for each step from {index[1]} on")
+        inputs = inputs.iloc[order]
+    rows = new_data.input_rows(fit, inputs)[:steps]
+    if len(rows) < steps or np.isnan(rows).any():
+        raise ValueError(f"inputs must have a value of each input for each of the {steps:,} steps ahead")
+    return rows
 
 
 def size(name: str, rows: int, fit: Fitted) -> int:

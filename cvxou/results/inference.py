@@ -106,7 +106,8 @@ def input_effects(fit: Fitted, level: float = 0.95) -> DataFrame:
 
     Returns:
         A row for each `input` and `target`. `push` is the change in the target, per unit of time, that one
-        more unit of the input causes: a positive one pushes it up.
+        more unit of the input causes: a positive one pushes it up. `same_step` is the move in the target
+        within the very step in which the input rises by one.
 
     Example:
         >>> cvxou.fit(data, inputs=[data.columns[0]]).input_effects()
@@ -227,6 +228,7 @@ def input_columns(fit: Fitted, level: float = 0.95) -> Columns:
         "high": high,
         "p_value": p_values,
         "q_value": q_values(p_values, len(pushes)),
+        "same_step": (fit._recursion.impact[:, len(fit.names) :] * fit._scale[:, None]).ravel(),
     }
     return {name: column[np.argsort(p_values, kind="stable")] for name, column in table.items()}
 

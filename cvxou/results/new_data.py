@@ -95,7 +95,7 @@ def arrange(fit: Fitted, argument: str, x: Any, path: Any, inputs: Any = None) -
     times = np.arange(len(rows), dtype=float) * dt
     chunk = Chunk(values=rows, steps=np.where(order, dt, 0.0), paths=0 * order, times=times, start=0, lead=0)
     timed, names = False, ["0"]
-    if frame is not None and len(rows) and (panel := _layout(fit, frame)):
+    if frame is not None and len(rows) and (panel := _layout(fit, argument, frame)):
         laid = panel.head(panel.rows)
         order, timed, names = laid.values[:, 0].astype(np.intp), on_axis(fit, panel), list(panel.path_names)
         chunk = replace(laid, values=rows[order])
@@ -121,7 +121,7 @@ def input_rows(fit: Fitted, inputs: Any) -> Array:
     return numbers("inputs", inputs, fit.input_names)
 
 
-def _layout(fit: Fitted, frame: Any) -> Panel | None:
+def _layout(fit: Fitted, argument: str, frame: Any) -> Panel | None:
     """A frame's times and paths as the reader finds them, with each row's place as its only series."""
     if fit._format_1 or not (fit.clock.timed or len(fit.path_names) > 1):
         return None
@@ -129,16 +129,20 @@ def _layout(fit: Fitted, frame: Any) -> Panel | None:
     rest = frame.loc[:, [column_name(label) not in used for label in frame.columns]]
     rest = rest.set_axis([column_name(label) for label in rest.columns], axis=1)
     options: dict[str, Any] = {"time": None if fit.clock.timed else False, "missing": []}
+    if len(fit.path_names) > 1:  # a column that holds only the names of the fit's paths tells them apart
+        known = [name for name in rest if set(rest[name].astype(str).unique()) <= set(fit.path_names)]
+        options["group"] = next((name for name in known if name not in fit.clock.source.split(", ")), None)
     try:
         panel = read(
             rest.assign(**{PLACE: np.arange(len(rest))}), clock=fit.clock, columns=[PLACE], **options
         )
         if panel.rows != len(frame):
             raise ValueError("every row must have a time of its own")
-    except ValueError:
+    except ValueError as error:
         if markov(fit.model) and not fit.model.baseline.coef.size:  # each row can stand alone
             return None
-        raise
+        cause = str(error).removeprefix("data: ").partition(";")[0]
+        raise ValueError(f"{argument} cannot be put in time order, because {cause}") from None
     return panel
 
 

@@ -76,7 +76,7 @@ def _page(fit: Fitted, steps: int) -> str:
         HEAD,
         tag("title", title),
         tag("h1", title),
-        tag("p", f"{overview.title}, up to {fit.last_time}.", ' class="aside"'),
+        tag("p", overview.title + f", up to {fit.last_time}" * fit.clock.timed, ' class="aside"'),
         tag("h2", "Findings"),
         f'<div class="caution">{failed.html("h3")}</div>' if failed else "",
         "<ul>",

@@ -121,8 +121,12 @@ def links(fit: Fitted) -> Section | None:
 def inputs(fit: Fitted) -> Section | None:
     if not fit.input_names:
         return None
-    table, shown = inference.input_columns(fit), ["input", "effect", "target", "push", "stderr", "q_value"]
+    table, shown = (
+        inference.input_columns(fit),
+        ["input", "effect", "target", "push", "stderr", "q_value", "same_step"],
+    )
     sentence = f"The push is the change in the target per {fit.unit}, for one more unit of the input."
+    sentence += " The last column is the target's move within the step in which the input rises."
     return Section(
         f"Inputs: {listing(fit.input_names, 6)}", [sentence], {name: table[name] for name in shown}
     )

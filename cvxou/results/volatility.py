@@ -45,7 +45,9 @@ class Shocks:
     @staticmethod
     def steady(sample: Array) -> "Shocks":
         ones = np.ones(sample.shape[1])
-        centred = sample - _chance(sample.mean(axis=0), np.sqrt(_ordinary_variance(sample) / len(sample)))
+        level = np.sqrt(_ordinary_variance(sample))
+        jumps = np.where(np.abs(sample) > CUT * level, sample, 0.0)
+        centred = sample - level * _bias((sample - jumps) / level, jumps / level)
         return Shocks(centred, 0 * sample, 0 * sample, ones, ones)
 
     def draw(self, rows: Index, variance: Array) -> tuple[Array, Array]:
@@ -106,7 +108,7 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     (reaction, persistence), variances = GRID[chosen].T, variances.T
 
     scores = innovations / np.sqrt(variances[:-1])
-    for j in np.flatnonzero(np.isnan(scores).any(axis=0)):  # a missing cell borrows another of its series
+    for j in np.flatnonzero(np.isnan(scores).any(axis=0)).tolist():  # a missing cell borrows another
         absent = np.isnan(scores[:, j])
         donors = sample[:, j] / np.sqrt(long_run[j]) if absent.sum() > count - 20 else scores[~absent, j]
         scores[absent, j] = rng.choice(donors, absent.sum())
@@ -114,16 +116,18 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     ordinary, jumps = np.where(jumped, 0.0, scores), np.where(jumped, scores * np.sqrt(variances[:-1]), 0.0)
     squares = np.minimum(scores**2, CUT**2)
     growth = persistence + reaction * (squares / np.maximum(squares.mean(axis=0), FLOOR) - 1)
-    ordinary -= _chance(ordinary.mean(axis=0) + jumps.mean(axis=0) / np.sqrt(variances[-1]), count**-0.5)
+    ordinary -= _bias(ordinary, jumps / np.sqrt(variances[-1]))
     return Shocks(ordinary, jumps, growth, (1 - persistence) * usual, variances[-1])
 
 
-def _chance(mean: Array, stderr: Array | float) -> Array:
-    """As much of a sample's mean as ordinary noise can explain, which would otherwise build up over the steps.
+def _bias(ordinary: Array, jumps: Array) -> Array:
+    """The mean to take out of a sample, in noise levels, so that it does not build up over the steps.
 
-    The rest is due to a large jump. To take that out would move the band off all the other outcomes.
+    Of what the jumps add, it takes only as much as chance could give. To take out more for one huge jump
+    would move the band off all the other outcomes.
     """
-    return np.clip(mean, -3 * stderr, 3 * stderr)
+    own, chance = ordinary.mean(axis=0), 3 / np.sqrt(len(ordinary))
+    return np.clip(own + jumps.mean(axis=0), np.minimum(own, 0) - chance, np.maximum(own, 0) + chance)
 
 
 def _log_likelihood(squares: Array, variances: Array) -> Array:

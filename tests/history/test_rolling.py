@@ -48,6 +48,13 @@ def test_no_window_sees_a_later_row(data, table):
     assert np.array_equal(early[0]["weight"], early[1]["weight"])
 
 
+def test_a_change_of_volatility_starts_a_new_fit(data):
+    rough = pd.concat([data[1600:2500], cvxou.fit(data[1600:2500]).simulate(100, seed=0)[1:] * 4])
+    table = cvxou.rolling(rough, 800, 100)
+    last = table[table["time"] == rough.index[-1]].query("source == target")
+    assert last["weight"].to_numpy() == pytest.approx(cvxou.fit(rough[200:]).drift.diagonal(), rel=1e-6)
+
+
 def test_windows_share_their_sums(data, monkeypatch):
     searches, filtered, search, walk = [], [], Loop.search, Pass.__call__
     monkeypatch.setattr(Loop, "search", lambda loop: searches.append(1) or search(loop))

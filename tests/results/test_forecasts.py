@@ -136,7 +136,7 @@ def test_each_path_keeps_its_own_level(fit, each):
     assert each.predict(ROWS - 50, path="north") == pytest.approx(fit.predict(ROWS) - 50)
     assert each.forecast(300, draws=1).mean.loc[300].to_numpy() == pytest.approx(MEAN + 50)
     frame = pd.DataFrame(np.r_[ROWS + 50, ROWS - 50], columns=fit.names).assign(
-        subject=["south"] * 2 + ["north"] * 2
+        site=["south"] * 2 + ["north"] * 2
     )
     assert each.predict(frame).to_numpy() == pytest.approx(
         np.r_[fit.predict(ROWS) + 50, fit.predict(ROWS) - 50]
@@ -166,6 +166,20 @@ def test_inputs_push_forecasts(driven):
     for call in (lambda: driven.predict(ROWS), lambda: driven.forecast(5, inputs=[1.0, 2])):
         with pytest.raises(ValueError, match="inputs"):
             call()
+
+
+def test_dated_inputs_are_matched_by_date(driven, hourly):
+    dated = replace(driven, clock=hourly.clock)
+    heat = pd.Series(np.arange(30.0), pd.date_range("2024-01-01", periods=30, freq="h"))
+    assert dated.forecast(3, inputs=heat[::-1]).mean.equals(dated.forecast(3, inputs=[15.0, 16, 17]).mean)
+    with pytest.raises(ValueError, match="from 2024-01-01 15:00"):
+        dated.forecast(3, inputs=heat[16:])
+
+
+def test_a_history_must_have_an_order(rich):
+    rows = from_the_start(rich, 5)
+    with pytest.raises(ValueError, match="x cannot be put in time order, because the time .* is repeated$"):
+        rich.predict(pd.concat([rows, rows]).sort_index())
 
 
 def test_a_simulation_has_the_stationary_law(fit):

@@ -133,6 +133,7 @@ def test_inputs_have_effects_and_errors(driven):
     first = driven.input_effects().iloc[0]
     assert list(first[["input", "effect", "target", "push"]]) == ["heat", "pushes up", "price", 3]
     assert (first["low"], first["high"]) == pytest.approx(stats.t.interval(0.95, 50, 3, 0.5))
+    assert first["same_step"] == pytest.approx(driven.impulse_response("heat").loc[0, "price"])
     assert "heat pushes up price" in words(driven)
 
 

@@ -136,7 +136,8 @@ def network(fit: Fitted, *, most: int = 80, links: bool = True, ax: Any = None) 
     handles = [Line2D([], [], color=colour, ls=line, label=key) for key, (colour, line) in keys.items()]
     axis.legend(
         handles=handles,
-        loc="lower center",
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0.04),
         ncols=3 if len(keys) > 4 else 4,
         frameon=False,
         borderaxespad=0,
