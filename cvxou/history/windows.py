@@ -129,7 +129,7 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
 
 
 def _unlike(old: Moments, new: Moments, d: int) -> bool:
-    """Whether the new rows' weighted innovations are clearly of another size, so that the weights are wrong."""
+    """Whether the new rows' weighted innovations are clearly of another size than the old ones'."""
     counts = np.array([old.counts.sum(), new.counts.sum()])
     if counts.min() < 1:
         return False

@@ -116,7 +116,9 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     ordinary, jumps = np.where(jumped, 0.0, scores), np.where(jumped, scores * np.sqrt(variances[:-1]), 0.0)
     squares = np.minimum(scores**2, CUT**2)
     growth = persistence + reaction * (squares / np.maximum(squares.mean(axis=0), FLOOR) - 1)
-    ordinary -= _bias(ordinary, jumps / np.sqrt(variances[-1]))
+    # Errors that lean to one side are still errors, so the centred ones keep their mean square.
+    centred = ordinary - _bias(ordinary, jumps / np.sqrt(variances[-1]))
+    ordinary = centred * np.sqrt(np.sum(ordinary**2, axis=0) / np.maximum(np.sum(centred**2, axis=0), FLOOR))
     return Shocks(ordinary, jumps, growth, (1 - persistence) * usual, variances[-1])
 
 

@@ -77,6 +77,13 @@ def test_one_huge_jump_does_not_move_the_band(volatile):
     assert np.median(law.draw(np.arange(900), law.variance)[0]) == pytest.approx(0, abs=0.25)
 
 
+def test_errors_that_lean_to_one_side_stay_inside_the_band():
+    rng = np.random.default_rng(6)
+    errors = 1 + 0.2 * rng.standard_normal((500, 1))
+    law = volatility.current_shocks(20 * rng.standard_normal((500, 1)), errors, rng)
+    assert 1.2 < np.quantile(law.draw(np.arange(500), law.variance)[0], 0.95) < 2.5
+
+
 def test_a_jump_does_not_grow_with_the_volatility():
     rng = np.random.default_rng(4)
     shocks = rng.standard_normal((900, 1)) * np.repeat([1, 5], [700, 200])[:, None]
