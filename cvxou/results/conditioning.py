@@ -35,6 +35,8 @@ class Position:
     states: Array
     innovations: Array
     centres: Array
+    centre_var: Array
+    """(d,): the variance of the last row's centre, if that is inferred."""
     times: Array
     phases: Array | None
     """For rows with no times, the expected value of the baseline's basis."""
@@ -88,8 +90,10 @@ def locate(fit: Fitted, history: History, filtered: bool = True) -> Position:
     if history.timed and model.baseline.coef.size:
         rows -= model.baseline(chunk.times)
     centres = history.centres[chunk.paths] / fit._scale
-    if np.isnan(centres).any():
-        centres = np.where(np.isnan(centres), _running_centres(recursion, rows, chunk.paths), centres)
+    centre_var = np.zeros(d)
+    if (unknown := np.isnan(centres)).any():
+        inferred, variance = _running_centres(recursion, rows, chunk.paths)
+        centres, centre_var = np.where(unknown, inferred, centres), variance * unknown[-1]
     states, innovations = rows - centres, np.empty((0, d))
     if filtered:
         nowhere = {"centre": np.zeros(d), "path_centres": centres[:0], "baseline": Baseline(np.empty((d, 0)))}
@@ -100,12 +104,15 @@ def locate(fit: Fitted, history: History, filtered: bool = True) -> Position:
 
         inputs = pd.DataFrame(inputs).ffill().to_numpy()
     states = np.c_[states, np.nan_to_num(inputs - model.input_centre), np.ones(len(rows))]
-    position = Position(recursion, states, innovations, centres, chunk.times, None)
+    position = Position(recursion, states, innovations, centres, centre_var, chunk.times, None)
     return position if history.timed or not model.baseline.coef.size else _placed(fit, position, chunk)
 
 
-def _running_centres(recursion: Recursion, rows: Array, paths: Index) -> Array:
-    """The posterior mean of each path's centre given its rows so far, if it is like the fit's paths."""
+def _running_centres(recursion: Recursion, rows: Array, paths: Index) -> tuple[Array, Array]:
+    """The posterior mean of each path's centre given its rows so far, and the last one's variance.
+
+    The prior is the scatter of the fit's own paths.
+    """
     model, d = recursion.model, recursion.model.size
     seen = ~np.isnan(rows)
     sums = np.cumsum(np.stack([seen, np.where(seen, rows - model.centre, 0.0)]), axis=1)
@@ -113,9 +120,9 @@ def _running_centres(recursion: Recursion, rows: Array, paths: Index) -> Array:
     # n rows of an autoregression that keeps a share r of itself are worth 1 + (n - 1)(1 - r)/(1 + r) draws.
     keeps = np.clip(recursion.transition.diagonal()[:d], 0, 1)
     information = (1 - keeps**2) * (1 + np.maximum(counts - 1, 0) * (1 - keeps) / (1 + keeps))
-    information = information * np.var(model.path_centres, axis=0)
+    information = information * (scatter := np.var(model.path_centres, axis=0))
     trust = np.where(keeps < 1, information / (1 + information), 1.0)
-    return model.centre + trust * totals / np.maximum(counts, 1)
+    return model.centre + trust * totals / np.maximum(counts, 1), (1 - trust[-1]) * scatter
 
 
 def _later(baseline: Baseline, phases: Array, lengths: Array) -> Array:

@@ -14,6 +14,8 @@ from cvxou.simulation import propagate
 
 HISTORY = 1024
 """The rows of a history that a forecast uses."""
+LONGEST_GAP = 100
+"""A series that has been missing for longer is taken to be no more uncertain for that."""
 MAX_DRAWN = 2 * 10**7
 """The most steps, over all futures, that are drawn for one forecast's bands."""
 DRIFT_CELLS = 2**21
@@ -63,6 +65,9 @@ class Futures:
         offsets = self._sample[rng.integers(len(self._sample), size=draws)] / np.sqrt(self.fit.steps)
         mean, variance = self.position.states[-1], np.tile(law.variance, (draws, 1))
         spread, bias = np.zeros((2, draws, len(mean)))
+        spread[:, :d] = self._unseen(draws)
+        levels = np.sqrt(self.position.centre_var) * rng.standard_normal((draws, d))
+        bias[:, :d] = -levels  # the row is known, so an error in its level is the opposite one in its state
         found = np.empty((len(shares), self.steps, len(series)))
         with np.errstate(over="ignore", invalid="ignore"):
             for k in range(drawn):
@@ -71,12 +76,22 @@ class Futures:
                 pushes = (mean + spread)[:, :own].reshape(groups, -1, own) @ errors
                 bias = bias @ recursion.transition.T + (signs * pushes.reshape(draws, d) + offsets) @ enters.T
                 spread = spread @ recursion.transition.T
-                rows = (spread + bias)[:, series] + shocks @ recursion.impact[series].T
+                rows = ((spread + bias)[:, :d] + levels)[:, series] + shocks @ recursion.impact[series].T
                 found[:, k] = np.quantile(np.sort(rows.T), shares, axis=1)
                 spread += shocks @ recursion.gain.T
                 mean = recursion.transition @ mean + recursion.gain @ self._known[k]
             found[:, drawn:] = found[:, drawn - 1 : drawn]
             return finite(self.mean[:, series] + found * self.fit._scale[series])
+
+    def _unseen(self, draws: int) -> Array:
+        """(draws, d): the error in the state of series that are missing from the last rows."""
+        law, d = self._shocks, len(self.fit.names)
+        missing = np.isnan(self.history.chunk.values[-LONGEST_GAP:, :d])
+        missing, errors = np.logical_and.accumulate(missing[::-1])[::-1], np.zeros((draws, d))
+        for absent in missing[missing.any(axis=1)]:
+            shocks = law.draw(self.rng.integers(len(law.jumps), size=draws), law.variance)[0]
+            errors = (errors @ self.fit._recursion.transition[:d, :d].T + shocks) * absent
+        return errors
 
     def _rows(self, shocks: Array) -> Array:
         recursion, model = self.fit._recursion, self.fit.model

@@ -102,6 +102,20 @@ def test_bands_include_the_error_in_the_drift(gaussian):
     assert (ours / known) ** 2 == pytest.approx(1 + leverage, rel=0.25)
 
 
+def test_a_series_that_was_not_seen_lately_has_a_wider_band(gaussian):
+    rows = np.tile(gaussian.model.centre, (6, 1))
+    rows[-3:, 0] = np.nan
+    late, known = widths(gaussian, steps=1, start=rows), widths(gaussian, steps=4, start=rows[:3])
+    assert late[0] == pytest.approx([known[3, 0], *known[0, 1:]], rel=0.1)
+
+
+def test_an_inferred_level_widens_the_band(gaussian, altered):
+    centres = gaussian.model.centre + [[-20], [20]]
+    each = replace(altered(gaussian, path_centres=centres), path_names=("north", "south"))
+    new, known = (widths(each, steps=100, start=centres[0], path=path)[-1] for path in (None, "north"))
+    assert new / known == pytest.approx(2**0.5, rel=0.12)
+
+
 def test_a_long_horizon_has_the_stationary_band(gaussian):
     wanted = 2 * 1.645 * np.sqrt(np.diag(gaussian.stationary_cov()))
     assert widths(gaussian, steps=10**6)[-1] == pytest.approx(wanted, rel=0.08)
