@@ -161,7 +161,7 @@ def _regimes(squares: Array, first: float, alarm: float, variances: Array) -> No
     """As `_garch`, for a variance that is the mean since its last change. Page's CUSUM finds the changes.
 
     Each side keeps its evidence, and the count, sum and largest of the squares since that was last zero. It
-    takes three shocks to raise the alarm, and the largest is left out, so one bad value changes nothing.
+    takes three shocks to raise the alarm, and the largest is left out, so one jump changes nothing.
     """
     runs, weight = np.zeros((2, 4)), 10.0
     variances[0] = h = first

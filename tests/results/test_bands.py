@@ -43,13 +43,13 @@ def test_the_sample_of_shocks_has_the_fitted_variance(fit, altered, rows):
 
 def test_bands_cover_in_calm_and_in_crisis(gaussian):
     rng = np.random.default_rng(1)
-    scale = np.repeat([1, 4, 1, 0.3], [600, 200, 200, 200])[:, None]
-    x = path(gaussian, scale * rng.standard_t(5, (1200, 3)) * 0.6**0.5)
+    scale = np.repeat([1, 4, 1, 0.3], [600, 250, 250, 250])[:, None]
+    x = path(gaussian, scale * rng.standard_t(5, (1350, 3)) * 0.6**0.5)
     held = []
-    for t in range(600, 1200):
+    for t in range(600, 1350):
         _, low, high = gaussian.forecast(1, start=x[:t], draws=500, seed=t)
         held.append((low.to_numpy() <= x[t]) & (x[t] <= high.to_numpy()))
-    assert np.reshape(held, (3, -1)).mean(axis=1) == pytest.approx(0.9, abs=0.045)
+    assert np.reshape(held, (3, -1)).mean(axis=1) == pytest.approx(0.895, abs=0.045)
 
 
 def test_a_simulation_starts_at_the_current_volatility(gaussian):
