@@ -13,6 +13,7 @@ import numpy as np
 from cvxou import checks
 from cvxou.checks import Array, Index
 from cvxou.data import Chunk, Panel, read
+from cvxou.data.clock import UNITS
 from cvxou.data.names import column_name, listing, position
 from cvxou.results.conditioning import History, markov
 from cvxou.results.fitted import Fitted
@@ -173,6 +174,9 @@ class NewData:
         if named and "columns" not in reading and not own_clock:
             reading = reading | {"columns": list(fit.names if "inputs" in reading else wanted)}
         panel = read(data, clock=None if own_clock else fit.clock, **reading)
+        if fit._format_1 and fit.unit in UNITS and panel.clock.dated and not reading.get("dt"):
+            dt = panel.clock.typical / UNITS[fit.unit]  # it has no clock, but its unit is a real one
+            panel = replace(panel, clock=replace(panel.clock, dt=dt))
         found = panel.names + panel.input_names
         if not named and len(found) == len(wanted):
             return NewData(fit, panel, list(range(len(wanted))))

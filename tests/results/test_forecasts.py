@@ -77,6 +77,9 @@ def test_an_hourly_fit_is_scored_on_the_real_minutes(hourly, altered):
     x = fine.simulate(3000, seed=0).to_numpy()
     frame = pd.DataFrame(x, pd.date_range("2024-03-01", periods=len(x), freq="3min"), hourly.names)
     assert hourly.score(frame) == pytest.approx(fine.score(x), abs=1e-6)
+    format_1 = replace(hourly, clock=Clock(0.1, "hour"), unit="hour", evidence=None)
+    minutes = frame.set_axis(pd.date_range("2024-03-01", periods=len(x), freq="18s"))
+    assert format_1.score(minutes) == pytest.approx(fine.score(x), abs=1e-6)
     assert hourly.score(x) < fine.score(x) - 0.02
 
 
