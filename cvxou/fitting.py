@@ -151,6 +151,7 @@ def fit(
             unit=panel.unit,
             clock=panel.clock,
             recent=panel.tail(RECENT_ROWS),
+            codes=panel.codes,
             last=panel.last,
             last_time=panel.last_time,
         )

@@ -2,9 +2,10 @@
 
 options, names                  the arguments, and columns by name
 sources, formats, text, header  arrays, frames, Dask collections and files, as parts that yield tables
-cells, columns, stamps, layout  which columns are series, times and paths, and what their cells mean
-rows, stream                    batches of values, times and path labels, in order, here or on Dask
-clock, panel, survey            the time axis, the chunks that every pass sees, and the series to keep
+cells, columns, stamps, layout  what cells mean, and which columns are series, times and paths
+tables, rows, stream            batches of values, times and path labels, in order, here or on Dask
+clock, panel                    the time axis, and the chunks that every pass sees
+codes, survey                   what is missing, and the series and rows to keep
 """
 
 from cvxou.data.clock import Clock

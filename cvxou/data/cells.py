@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ import pandas as pd
 
 from cvxou.data.names import advice
 
-MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "ND", ".", "..", "--", "?")
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "ND", ".", "..", "--", "?", ":")
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 NUMERAL = re.compile(r"[^\w#]{0,2}\d[\d.,' \xa0]*(?:[eE][+-]?\d+)?[^\w]{0,2}|[+-]?inf(?:inity)?", re.I)
 """Meant as a number, though it may have a comma, a currency sign or a percent sign."""
+SIGNS = "$€£¥%"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH = f"(?:{'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
 DATE = re.compile(
@@ -23,8 +25,8 @@ DATE = re.compile(
     re.I,
 )
 IDENTIFIER = re.compile(
-    r"(?!unique|series|item|variable)(.*[\W_])?id|(path|group|subject|subj|pp?id|participant|person|patient"
-    r"|animal|trial|run|session|replicate|experiment)[\W_]?(id|no|nr|num|number)?",
+    r"(?!unique|series|item|variable)(.*[\W_])?id|(path|group|subject|subj?|pp?id|participant|person|patient"
+    r"|user|animal|trial|run|session|replicate|experiment)[\W_]?(id|no|nr|num|number)?",
     re.I,
 )
 """The name of a column that tells paths apart."""
@@ -61,22 +63,62 @@ def text_of(column: pd.Series, missing: Iterable[str] = ()) -> pd.Series:
     return text.mask(text.str.lower().isin([*_MISSING, *missing]))
 
 
-def numbers(column: pd.Series, source: str, missing: Iterable[str] = ()) -> pd.Series:
-    """A column as real numbers, or an error at the first cell that is neither a number nor missing."""
+def _grouped(mark: str) -> str:
+    """The pattern of a number with this decimal mark, and its thousands set apart."""
+    return rf"[+-]?[1-9]\d{{0,2}}(?:[{',' if mark == '.' else '.'}' {chr(160)}]\d{{3}})+(?:[{mark}]\d*)?"
+
+
+def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
+    """The mark that most numbers show. 1,234 shows neither; nor does 1.234 between semicolons."""
+    cells, votes = [cell.strip(SIGNS) for cell in islice(cells, 20_000)], {}
+    for mark, other in (".,", ",."):
+        thousands = re.compile(_grouped(other))
+        votes[mark] = sum(mark in cell and not thousands.fullmatch(cell) for cell in cells)
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    for cell in cells:
+        if re.fullmatch(r"[+-]?\d+[,.]\d+", cell) and ("," in cell or separator == ";"):
+            raise ValueError(
+                f"{source} does not show whether {cell!r} has decimals or thousands; "
+                "give the decimal mark with decimal='.' or ',' (--decimal)"
+            )
+    return "," if any(cell.count(".") > 1 for cell in cells) else "."
+
+
+def plain_numbers(column: pd.Series, decimal: str, sign: str) -> pd.Series:
+    """1.234,5 € as 1234.5. Cells that are not numbers stay as they are, for the error to quote."""
+    text = column.astype("string[pyarrow]")
+    bare = (text.str.replace(sign, "") if sign else text).str.replace("\N{MINUS SIGN}", "-").str.strip()
+    digits = bare.str.replace(rf"[^\d{decimal}-]", "", regex=True)
+    pointed = bare.mask(bare.str.fullmatch(_grouped(decimal)), digits).str.replace(decimal, ".")
+    return text.mask(pointed.str.fullmatch(NUMBER), pointed)
+
+
+def numbers(column: pd.Series, source: str, missing: list[str] | None = None) -> pd.Series:
+    """A column as real numbers, or an error at the first cell that is neither a number nor missing.
+
+    `missing` holds the user's words for no value, in a column to which they apply.
+    """
     if column.dtype.kind in "fiub":
         return column
-    text = text_of(column, missing).str.replace("\N{MINUS SIGN}", "-")
+    text = text_of(column, missing or ()).str.replace("\N{MINUS SIGN}", "-")
     if (bad := ~text.str.fullmatch(NUMBER).fillna(True)).any():
-        word = text[bad].iloc[0]
-        hint = f"; if it means no value, pass {advice('missing', [word])}" * (
-            kind_of(word) == "text" and len(word) < 20
-        )
-        refuse(bad, column, source, f"is not a finite number{hint}")
+        word, fault = text[bad].iloc[0], "is not a finite number"
+        worded = not re.match(r"(?i)\W*(\d|inf)", word) or (text == word).sum() > bad.sum() / 2 > 1
+        if missing is not None and worded and len(word) < 20:
+            fault += f"; if it means no value, pass {advice('missing', [*missing, word])}"
+        refuse(bad, column, source, fault)
     return text.astype("float64[pyarrow]")
 
 
-def floats(column: pd.Series, source: str, missing: Iterable[str] = ()) -> np.ndarray:
+def floats(column: pd.Series, source: str, missing: list[str] | None = None) -> np.ndarray:
     return numbers(column, source, missing).to_numpy(float, na_value=np.nan)
+
+
+def loose_floats(column: pd.Series) -> np.ndarray:
+    """The same for a guess at what a column is, with NaN for any cell that is no number."""
+    real = column if column.dtype.kind in "fiu" else pd.to_numeric(text_of(column), errors="coerce")
+    return real.to_numpy(float, na_value=np.nan)
 
 
 def refuse(bad: Any, column: pd.Series, source: str, fault: str) -> None:
@@ -84,7 +126,10 @@ def refuse(bad: Any, column: pd.Series, source: str, fault: str) -> None:
     for row in np.flatnonzero(np.asarray(bad, dtype=bool))[:1]:
         place, cell = column.index[row], column.iloc[row]
         in_file = column.index.name == "line"
-        hint = f"; correct it, or ignore the line with skip=[{place}] (--skip-row {place})" if in_file else ""
+        if np.count_nonzero(bad) > 5:
+            fault += "; correct all such cells, or use other columns= (--columns) or another time= (--time)"
+        elif in_file:
+            fault += f"; correct it, or ignore the line with skip=[{place}] (--skip-row {place})"
         shown = "an empty cell" if pd.isna(cell) is True or str(cell) == "" else repr(str(cell)[:80])
         where = f"{source}, {'line' if in_file else 'row'} {place}, column {column.name!r}"
-        raise ValueError(f"{where}: {shown} {fault}{hint}")
+        raise ValueError(f"{where}: {shown} {fault}")

@@ -74,11 +74,8 @@ class Clock:
             return self.positions(np.atleast_1d(stamps))
         import pandas as pd
 
-        index = stamps if isinstance(stamps, pd.Index) else pd.Index(stamps if np.ndim(stamps) else [stamps])
-        index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else pd.DatetimeIndex(index)
-        if self.zone and index.tz is None:
-            return self.positions(instants(index.to_numpy(), self.zone))
-        return self.positions((index.tz_convert(None) if self.zone else index.tz_localize(None)).to_numpy())
+        index = pd.Index(stamps if np.ndim(stamps) else [stamps])
+        return self.positions(as_stamps(index, self.zone))
 
     def stamps(self, times: Any) -> Any:
         """The inverse of `times`, as a pandas index."""
@@ -160,6 +157,16 @@ class Clock:
         step = f"{self.typical / size:g}" + f" {unit}{'s' * (self.typical != size)}" * bool(unit)
         counted = f", counted as {self.dt:g} time units" * (self.dt != self.typical / size)
         return f"Time comes from {source}: the typical step is {step}{counted}."
+
+
+def as_stamps(index: Any, zone: str) -> Times:
+    """A pandas index as datetime64: in UTC if there is a zone, and otherwise as the wall clock showed it."""
+    import pandas as pd
+
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else pd.DatetimeIndex(index)
+    if zone and index.tz is None:
+        return instants(index.to_numpy(), zone)
+    return (index.tz_convert(None) if zone else index.tz_localize(None)).to_numpy()
 
 
 def find_clock(clock: Clock, before: Times, after: Times, dt: float | None) -> Clock:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cvxou.data.cells import IDENTIFIER, column_kind, floats, text_of
+from cvxou.data.cells import IDENTIFIER, column_kind, loose_floats, text_of
 from cvxou.data.names import INDEX, listing
 from cvxou.data.rows import counts_rows
 from cvxou.data.stamps import numeric_form
 
-TIME = re.compile(r"(date|time|date.?time|time.?stamp)(\W*[(\[_ ](s|ms|us|ns|secs?|seconds|min|h|utc)\W*)?")
+TIME = re.compile(
+    r"<?(date|time|date.?time|time.?stamp)(>|\W*[(\[_ ](s|ms|us|ns|secs?|seconds|min|h|utc)\W*)?"
+)
 MAYBE_TIME = re.compile(
     r"(\D*[\W_])?(t|ts|ds|times?|timestamp|date|epoch|elapsed|period|step|frame|tick|sample|row|obs|tr|ms|secs?"
     r"|(second|minute|hour|day|week|month|quarter|year)s?)([\W_]\D*)?|\D*time\D*"
@@ -60,34 +62,25 @@ def _role(column: pd.Series, paths: np.ndarray, is_index: bool, before: list[str
     if TIME.fullmatch(name) and text_of(column).notna().any():
         return "times"
     if kind == "text":
-        return (
-            "path labels" if IDENTIFIER.fullmatch(name) and column.astype(str).duplicated().any() else "text"
-        )
-    real = column if column.dtype.kind in "fiu" else pd.to_numeric(text_of(column), errors="coerce")
-    seen = np.isfinite(values := real.to_numpy(float, na_value=np.nan))
+        repeated = IDENTIFIER.fullmatch(name) and column.astype(str).duplicated().any()
+        return "path labels" if repeated else "text"
+    seen = np.isfinite(values := loose_floats(column))
     if not seen.any():
         return "text" if name == INDEX else "series"
     values, gaps = values[seen], np.diff(values[seen])[np.diff(paths[seen]) == 0]
     whole, repeats = (values % 1 == 0).all(), 1 - len(np.unique(values)) / len(values)
-
-    word = re.sub(r"[\W_]|(nr|no|num|number)$", "", name)
-    # A short name may be that of a count, which does not fall only by starting again, as a field does.
-    ticks_over = (-gaps[gaps < 0] >= max(0.75 * np.ptp(values), 2)).all()
-    for field, (names, short, largest) in FIELDS.items() if whole and values.min() >= 0 else ():
-        near = ticks_over and field not in before and (field == "year" or {*FIELDS, "dates"} & {*before})
-        if re.fullmatch(f"{names}|{short}" if near else names, word) and values.max() <= largest:
-            return field
+    if whole and values.min() >= 0 and (field := _field(name, values, gaps, before)):
+        return field
     if IDENTIFIER.fullmatch(name) and (whole or repeats > 0.5) and not counts_rows(gaps, share=0.7):
         return "path labels" if repeats else "identifiers"
     if len(gaps) and np.ptp(values) and not gaps.any():
         return "the same within each path"
+    if whole and (name == INDEX or len(np.unique(values)) > 24) and numeric_form(values, ""):
+        return "dates"
     if name == INDEX and whole:
-        return "dates" if numeric_form(values, name) else "row numbers"
-    one_way = (
-        len(values) < 2
-        or max((gaps >= 0).all(), (gaps <= 0).all())
-        and np.count_nonzero(gaps) > len(gaps) / 2
-    )
+        return "row numbers"
+    monotone = (gaps >= 0).all() or (gaps <= 0).all()
+    one_way = len(values) < 2 or (monotone and np.count_nonzero(gaps) > len(gaps) / 2)
     even = counts_rows(np.diff(np.sort(values))) or counts_rows(gaps[gaps != 0], share=0.7)
     if is_index or (MAYBE_TIME.fullmatch(name) and (one_way or even)):
         return "times"
@@ -98,14 +91,25 @@ def _role(column: pd.Series, paths: np.ndarray, is_index: bool, before: list[str
     return "text" if getattr(column.dtype, "ordered", None) is False else "series"  # categories
 
 
+def _field(name: str, values: np.ndarray, gaps: np.ndarray, before: list[str]) -> str:
+    """The field of the calendar that a column of whole numbers holds, if any."""
+    word = re.sub(r"[\W_]|(nr|no|num|number)$", "", name)
+    # A short name may be that of a count. Unlike a count, a field turns back only by starting again.
+    ticks = any((back[back > 0] >= max(0.75 * np.ptp(values), 2)).all() for back in (-gaps, gaps))
+    for field, (names, short, largest) in FIELDS.items():
+        near = ticks and field not in before and (field == "year" or {*FIELDS, "dates"} & {*before})
+        if re.fullmatch(f"{names}|{short}" if near else names, word) and values.max() <= largest:
+            return field
+    return ""
+
+
 def path_columns(frame: pd.DataFrame, labels: list[str], known: list[str], streamed: bool) -> list[str]:
     """The fewest of these columns that tell the paths apart. In a stream, one may vary only later."""
     in_runs = [key for key in labels if np.mean(np.diff(pd.factorize(frame[key])[0]) == 0) >= 0.5]
     chosen: list[str] = []
     for key in sorted(in_runs or labels[:1], key=lambda key: -frame[key].nunique()):
-        if (streamed and not known) or distinct(frame, [*known, *chosen, key]) > distinct(
-            frame, known + chosen
-        ):
+        splits = distinct(frame, [*known, *chosen, key]) > distinct(frame, known + chosen)
+        if splits or (streamed and not known):
             chosen.append(key)
     return chosen
 
@@ -138,32 +142,36 @@ def time_columns(head: pd.DataFrame, roles: dict[str, str], group: list[str]) ->
 
     def rises(name: str) -> bool:
         """Row numbers never reorder rows, since they are often left over from before a sort."""
-        values = pd.Series(floats(head[name], "data"))
+        values = pd.Series(loose_floats(head[name]))
         falls = (values.groupby([head[key].to_numpy() for key in group]) if group else values).diff() <= 0
         return not falls.any() or (name != INDEX and (values[falls] == values.min()).all())
 
     clocks = [name for name in having("dates") if _is_clock(head[name])]
     times = sorted(having("times"), key=lambda name: not TIME.fullmatch(name.lower()))
-    days = [name for name in having("dates") if name not in clocks][:1]
+    dates = [name for name in having("dates") if name not in clocks]
+    moving = [name for name in dates if not _is_constant(head[name])]  # one date may be that of the export
+    days = (moving or ([] if (times or having("year")) and not clocks else dates))[:1]
     days = days or [name for name in times[:1] if time_parts(head, [name], {}).get("date")]
     finer = clocks[:1] or having("hour", "minute", "second")
     if days and finer and text_of(head[days[0]]).str.contains(r"[1-9]\d?:\d\d|:\d?[1-9]").any():
         return days  # they have their own time of day
     if not days and having("year"):
-        fields = (
-            having("month", "day") if having("month") else having("day of year", "day", "week", "quarter")[:1]
-        )
-        days = having("year")[:1] + fields
+        within = having("day of year", "day", "week", "quarter")[:1]
+        days = having("year")[:1] + (having("month", "day") if having("month") else within)
     days = days or having("day")[:1]
     if days and not finer and repeated(*days):  # a counter, if it tells the rows of a day apart
         counters = [name for name in times + having("prompt", "counters", "row numbers") if name not in days]
         finer = [name for name in counters if repeated(name) and not repeated(*days, name)][:1]
         finer = finer or having("prompt")[:1]
-    if (days or clocks) and (not times or having("dates") or len(days + finer) > 1):
+    if (days or clocks) and (not times or moving or clocks or len(days + finer) > 1):
         return days + finer
     fields = [name for name in having(*FIELDS) if len(having(*FIELDS)) == 1 or not repeated(name)]
     counters = sorted(having("row numbers", "counters"), key=lambda name: name == INDEX)
     return (times + fields + list(filter(rises, counters)))[:1]
+
+
+def _is_constant(column: pd.Series) -> bool:
+    return len(column) > 1 and str(column.iloc[0]) == str(column.iloc[-1]) and column.nunique() == 1
 
 
 def _is_clock(column: pd.Series) -> bool:
@@ -171,41 +179,35 @@ def _is_clock(column: pd.Series) -> bool:
         return column.dtype.kind == "m"
     cell = str(next(filter(pd.notna, column.array), "")).strip()
     dotted = re.fullmatch(r"\d\d?\.\d\d\.\d\d", cell) and re.search("(?i)time|hour", str(column.name))
-    return bool(dotted or re.match(r"\d+:\d\d", cell))
+    return bool(dotted or re.match(r"(?!(19|20)\d\d:\d\d$)\d+:\d\d", cell))
 
 
-def time_parts(head: pd.DataFrame, names: list[str], roles: dict[str, str]) -> dict[str, str]:
+def time_parts(frame: pd.DataFrame, names: list[str], roles: dict[str, str]) -> dict[str, str]:
     """The part of the time that each of these columns gives: by its name, or else by its place."""
     parts: dict[str, str] = {}
     for name in names:
-        role, numeric = roles.get(name, ""), column_kind(head[name]) == "number"
-        largest = np.nanmax(values := floats(head[name], "data"), initial=0) if numeric else 0
-        if not numeric:
-            part = "clock" if _is_clock(head[name]) or "date" in parts else "date"
-        elif not parts and numeric_form(values, name):
+        if column_kind(frame[name]) != "number":
+            parts["clock" if _is_clock(frame[name]) or "date" in parts else "date"] = name
+            continue
+        role, largest = roles.get(name, ""), np.nanmax(values := loose_floats(frame[name]), initial=0)
+        if not parts and numeric_form(values, name):
             part = "date"
         elif len(names) == 1:
             part = "number"
         elif role in FIELDS and (parts or role not in ("day", "week")):
-            part = (
-                "day of year"
-                if role == "day" and "month" not in map(roles.get, names) and len(parts) == 1
-                else role
-            )
+            of_year = role == "day" and len(parts) == 1 and "month" not in map(roles.get, names)
+            part = "day of year" if of_year else role
         elif not parts:
             part = "year" if role not in FIELDS and (len(names) > 2 or 1500 < largest < 2200) else "days"
         elif "year" in parts:
-            part = next(
-                (field for field in ("month", "day", "hour", "minute") if field not in parts), "second"
-            )
+            part = next((key for key in ("month", "day", "hour", "minute") if key not in parts), "second")
         else:
-            part = (
-                "hour" if "date" in parts and TIME.fullmatch(name.lower()) and largest <= 2400 else "prompt"
-            )
-        parts["hhmm" if part == "hour" and largest > 24 else part] = name
-    usable = {"clock", "prompt", "hour", "hhmm", "minute", "second", "number", "date", "days"}
+            clock = largest <= 240_000 and not ((values % 100 >= 60) | (values % 10_000 >= 6000)).any()
+            part = "hour" if clock and "date" in parts and TIME.fullmatch(name.lower()) else "prompt"
+        if part == "hour" and largest > 24:
+            part = "hhmm" if largest <= 2400 else "hhmmss"
+        parts[part] = name
+    usable = {"clock", "prompt", "hour", "hhmm", "hhmmss", "minute", "second", "number", "date", "days"}
     if len(parts) < len(names) or "weekday" in parts or ("year" not in parts and set(parts) - usable):
-        raise ValueError(
-            f"time= (--time) needs a date, a year or a day and then its parts, not {listing(names)}"
-        )
+        raise ValueError(f"time= (--time) needs a date, year or day and then its parts, not {listing(names)}")
     return parts

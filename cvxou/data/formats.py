@@ -36,9 +36,8 @@ def open_file(name: str, options: Options) -> Source:
     if suffix == ".npy":
         with reading(name, ValueError):
             array = np.lib.format.open_memmap(path, mode="r")
-        source = sources.open_array(
-            array if array.nbytes > sources.MEMORY_BYTES else np.array(array), name, options
-        )
+        large = array.nbytes > sources.MEMORY_BYTES
+        source = sources.open_array(array if large else np.array(array), name, options)
         if source.streamed and array.ndim == 2:  # workers open the file for themselves
             source = sources.mapped(partial(np.load, path, mmap_mode="r"), name)
         return replace(source, parts=[replace(part, check=check) for part in source.parts])
@@ -46,11 +45,8 @@ def open_file(name: str, options: Options) -> Source:
     from cvxou.data.text import sheet_frames, text_frames
 
     # Text is parsed once: it is held until it proves too large, and the rest then follows as a stream.
-    blocks, held, size = (
-        (sheet_frames if suffix in (".xlsx", ".xlsm") else text_frames)(path, name, options),
-        [],
-        0,
-    )
+    read_frames = sheet_frames if suffix in (".xlsx", ".xlsm") else text_frames
+    blocks, held, size = read_frames(path, name, options), [], 0
     for frame, length in blocks:
         held.append(frame)
         if (size := size + length) > sources.MEMORY_BYTES and sum(map(len, held)) > sources.HEAD_ROWS:
@@ -83,9 +79,8 @@ def _folder(folder: Path, name: str, options: Options) -> Source:
     found, keys = [], {}
     for path in map(Path, sorted(files, key=partial(re.sub, r"\d+", lambda digits: digits[0].zfill(30)))):
         if (file := path.relative_to(folder)).suffix.lower() in PARQUET:
-            keys = {
-                unquote(key): unquote(text) for key, text in re.findall("([^/]+)=([^/]*)/", file.as_posix())
-            }
+            pairs = re.findall("([^/]+)=([^/]*)/", file.as_posix())
+            keys = {unquote(key): unquote(text) for key, text in pairs}
             found.append(_parquet(path, str(name / file), options, keys))
     if not (found := [source for source in found if source.parts]):
         raise ValueError(f"the folder {name} holds no Parquet files with rows")
@@ -103,10 +98,8 @@ def _parquet(path: Path, name: str, options: Options, keys: dict[str, str]) -> S
     check, parallel = _unchanged(path, name), options.threads >= pa.cpu_count() > 1  # every core, or one
     with reading(name, pa.ArrowException), pq.ParquetFile(path) as file:
         options.limit_width(name, (file.metadata.num_rows, file.metadata.num_columns))
-        stored, levels = (
-            file.schema_arrow.names,
-            (file.schema_arrow.pandas_metadata or {}).get("index_columns", []),
-        )
+        stored = file.schema_arrow.names
+        levels = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
     index, size = pd.RangeIndex(sum(sizes)), sources.BATCH_CELLS // len(stored) + 1
     for level in levels:  # a range is stored as its ends, which Arrow applies only to the whole file

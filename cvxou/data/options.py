@@ -25,19 +25,9 @@ class Options(SimpleNamespace):
     def __init__(self, **given: Any) -> None:
         super().__init__(**given, notes=[], apart={}, codes=[], words=[])
         self.dt = None if given["dt"] is None else checks.number("dt", given["dt"])
-        few = isinstance(given["time"], list | tuple) and len(given["time"]) < 4 and not given["clock"]
-        keys = str | Integral if few else str  # a fit needs four times, so fewer numbers are positions
-        for option, most, kinds in (("time", 6, keys), ("inputs", checks.MAX_SERIES, str | Integral)):
-            value = given[option]
-            listed = isinstance(value, list | tuple) and all(isinstance(key, kinds) for key in value)
-            if value is True or not (
-                value is None or isinstance(value, Integral) or hasattr(value, "__len__")
-            ):
-                raise ValueError(f"{option} must be a column, several columns or an array, not {value!r}")
-            if not (
-                len(set(value)) == len(value) <= most if listed else isinstance(value, str | Integral | None)
-            ):
-                self.apart[option], given[option] = value, False
+        for option in ("time", "inputs"):
+            if _holds_values(option, given[option], bool(given["clock"])):
+                self.apart[option], given[option] = given[option], False
         for option in ("time", "columns", "inputs", "group", "long", "missing"):
             setattr(self, option, _as_list(given[option]))
         for item in self.missing or ():
@@ -67,6 +57,18 @@ class Options(SimpleNamespace):
             checks.series_limit(source, shape)
         if shape[-1] > MOST_COLUMNS:
             raise ValueError(f"{source} has {shape[-1]:,} columns, past the limit of {MOST_COLUMNS:,}")
+
+
+def _holds_values(option: str, value: Any, new_data: bool) -> bool:
+    """Whether `time` or `inputs` holds the values themselves, and does not name columns."""
+    if value is True or not (value is None or isinstance(value, Integral) or hasattr(value, "__len__")):
+        raise ValueError(f"{option} must be a column, several columns or an array, not {value!r}")
+    if not isinstance(value, list | tuple):
+        return not isinstance(value, str | Integral | None)
+    # A fit needs four times, so fewer numbers than that are positions.
+    positions = option == "inputs" or (len(value) < 4 and not new_data)
+    keys = all(isinstance(key, str | Integral if positions else str) for key in value)
+    return not (keys and len(set(value)) == len(value) <= (6 if option == "time" else checks.MAX_SERIES))
 
 
 def _as_list(value: Any) -> list[Any] | None:

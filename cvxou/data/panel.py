@@ -174,6 +174,21 @@ class Panel:
         names = tuple(np.delete(np.array(self.names, dtype=object), series))
         return replace(self, names=names, _columns=np.delete(self._columns, series))
 
+    @property
+    def codes(self) -> Array:
+        """(k, series + inputs): the numbers that stand for a missing value in each column, or else NaN."""
+        reader = self._stream.reader
+        return np.reshape(reader.codes, (-1, len(reader.names)))[:, self._columns]
+
+    def with_codes(self, codes: Array, columns: list[int]) -> "Panel":
+        """The same, with more codes for the columns at these positions."""
+        reader = self._stream.reader
+        more = np.full((len(codes), len(reader.names)), np.nan)
+        more[:, self._columns[columns]] = codes
+        return replace(
+            self, _stream=replace(self._stream, reader=replace(reader, codes=(*reader.codes, *more)))
+        )
+
     def head(self, rows: int) -> Chunk:
         """The first rows, as one chunk with no lead."""
         return self._chunk(0, min(rows, self.rows), 0)
@@ -233,10 +248,8 @@ class Panel:
             if clock.timed and rows.times is not None:
                 times, steps = clock.positions(rows.times), np.r_[0.0, clock.steps(rows.times)]
             else:
-                times, steps = (
-                    (np.arange(low, stop) - origins[paths]) * clock.dt,
-                    np.full(len(rows), clock.dt),
-                )
+                steps = np.full(len(rows), clock.dt)
+                times = (np.arange(low, stop) - origins[paths]) * steps
             steps[starts] = 0.0
             values = reader.clean(rows.values[extra:])
             values = values if len(columns) == values.shape[1] else values.take(columns, axis=1)

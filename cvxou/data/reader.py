@@ -98,7 +98,7 @@ def read(
     checks.series_limit(source.name, (len(reader.names),))
     stream = Stream(source.parts, reader, source.compute, threads, progress).spilled()
     if options.apart:
-        from cvxou.data.layout import attach
+        from cvxou.data.tables import attach
 
         stream, start = attach(stream, start, options)
 

@@ -1,6 +1,6 @@
 """Rows of values with their times and path labels, which every input becomes, and their order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,7 +44,14 @@ def join(batches: Sequence[Rows]) -> Rows:
     return Rows(np.asarray(values), times, labels)
 
 
-def elapsed(before: Times, after: Times) -> Array:
+def without_codes(values: NDArray[Any], codes: Iterable[Array]) -> NDArray[Any]:
+    """`values` with NaN for the codes. Each holds a number for each column, or else NaN."""
+    for code in codes:  # compared in the data's own precision, since -99.9 differs in float32
+        values = np.where(values == code.astype(np.result_type(values, np.float32)), np.nan, values)
+    return values
+
+
+def elapsed(before: Times | np.datetime64, after: Times) -> Array:
     """after - before, in seconds for stamps. For counters, a night lasts for ever."""
     gaps = after - before
     if gaps.dtype.kind == "c":
@@ -88,36 +95,41 @@ def sort(rows: Rows, zone: str | None, notes: list[str]) -> tuple[Rows, str | No
 
     `zone` is that of local times, None to find it if an hour comes twice, or empty to leave them alone.
     """
-    within = rows.within()
-    runs = np.flatnonzero(np.r_[True, ~within])
-    if rows.labels is not None and len(numbers := dict.fromkeys(rows.labels[runs].tolist(), 0)) < len(runs):
-        numbers = {label: k for k, label in enumerate(numbers)}
+    runs = np.flatnonzero(np.r_[True, ~rows.within()])
+    if rows.labels is not None and len(labels := dict.fromkeys(rows.labels[runs].tolist())) < len(runs):
+        numbers = {label: k for k, label in enumerate(labels)}
         paths = np.repeat([numbers[label] for label in rows.labels[runs]], np.diff(runs, append=len(rows)))
         rows = rows[np.argsort(paths, kind="stable")]
-        within = rows.within()
-    if (times := rows.times) is None or not within.any():
-        return replace(rows, times=instants(times, zone)) if zone and times is not None else rows, zone
-
-    def one_way(times: Times) -> bool:
-        return bool((times[1:] > times[:-1])[within].all() or (times[1:] < times[:-1])[within].all())
-
-    if zone is None and times.dtype.kind == "M" and not one_way(times):
-        zone = next((zone for zone in ZONES if one_way(instants(times, zone))), None)
-        notes += [f"An hour comes twice, so the times are local, with the summer time of {zone}."] * bool(
-            zone
-        )
-    if zone:
-        times = instants(times, zone)
-    elif times.dtype.kind == "m" and times.max() <= 24 * HOUR and not one_way(times):
-        midnights = within & (np.diff(times) < -12 * HOUR)
-        times = days if one_way(days := times + 24 * HOUR * np.r_[0, midnights.cumsum()]) else times
-    rows, falls = replace(rows, times=times), (times[1:] < times[:-1])[within]
-    if not falls.any():
+    if rows.times is None:
         return rows, zone
-    notes.append(
-        f"The rows were {'newest first' if falls.all() else 'out of order'}, and were put in time order."
-    )
-    return rows[np.lexsort((times, np.r_[0, np.cumsum(~within)]))], zone
+    if zone is None and rows.times.dtype.kind == "M" and not _one_way(rows):
+        zone = next((zone for zone in ZONES if _one_way(_in_utc(rows, zone))), None)
+        if zone:
+            notes.append(f"An hour comes twice, so the times are local, with the summer time of {zone}.")
+    if rows.times.dtype.kind == "m" and rows.times.max() <= 24 * HOUR and not _one_way(rows):
+        midnights = rows.within() & (np.diff(rows.times) < -12 * HOUR)
+        days = replace(rows, times=rows.times + 24 * HOUR * np.r_[0, midnights.cumsum()])
+        rows = days if _one_way(days) else rows
+    rows = _in_utc(rows, zone) if zone else rows
+    times, within = np.asarray(rows.times), rows.within()
+    if (falls := (times[1:] < times[:-1])[within]).any():
+        order = "newest first" if falls.all() else "out of order"
+        notes.append(f"The rows were {order}, and were put in time order.")
+        rows = rows[np.lexsort((times, np.r_[0, np.cumsum(~within)]))]
+    return rows, zone
+
+
+def _one_way(rows: Rows) -> bool:
+    times, within = np.asarray(rows.times), rows.within()
+    return bool((times[1:] > times[:-1])[within].all() or (times[1:] < times[:-1])[within].all())
+
+
+def _in_utc(rows: Rows, zone: str) -> Rows:
+    """With local times as UTC, and without any blank rows for the hour that summer time skips."""
+    times = instants(np.asarray(rows.times), zone)
+    same = times[1:] == times[:-1]
+    skipped = (np.r_[same, False] | np.r_[False, same]) & np.isnan(rows.values).all(axis=1)
+    return replace(rows, times=times)[~skipped if skipped.any() else slice(None)]
 
 
 def outline(rows: Rows, source: str) -> Index:

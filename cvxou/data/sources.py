@@ -37,12 +37,11 @@ class Source:
     def tables(self, rows: int) -> Iterator[tuple[int | None, Any]]:
         """Tables that hold the first `rows` rows, each with its place in a list of paths."""
         for part in self.parts:
-            if rows > 0:
-                for table in (
-                    self.compute([task(_head, part, rows)])[0] if self.compute else _head(part, rows)
-                ):
-                    rows -= len(table)
-                    yield part.path, table
+            if rows <= 0:
+                return
+            for table in self.compute([task(_head, part, rows)])[0] if self.compute else _head(part, rows):
+                rows -= len(table)
+                yield part.path, table
 
 
 def _head(part: Part, rows: int) -> list[Any]:
@@ -125,18 +124,12 @@ def plain_frame(frame: Any, indexed: bool = False) -> Any:
     """A pandas frame with text for column names, and any index that says something as its first columns."""
     names, index = [column_name(label) for label in frame.columns.tolist()], frame.index
     frame = frame if names == frame.columns.tolist() else frame.set_axis(names, axis="columns")
-    if any(
-        getattr(dtype, "byteorder", "") == ">" for dtype in frame.dtypes.tolist()
-    ):  # pandas cannot sort them
-        frame = frame.astype(
-            {key: dtype.name for key, dtype in frame.dtypes.items() if ">" in str(dtype)[:1]}
-        )
+    if any(getattr(dtype, "byteorder", "") == ">" for dtype in frame.dtypes.tolist()):  # pandas cannot sort
+        frame = frame.astype({key: kind.name for key, kind in frame.dtypes.items() if str(kind)[0] == ">"})
     if getattr(index, "step", None) == 1 and index.name is None and not indexed:
         return frame
-    unnamed = (f"(index {k})" if k else INDEX for k in range(index.nlevels))
-    levels = [
-        blank if name is None else column_name(name) for name, blank in zip(index.names, unnamed, strict=True)
-    ]
+    blanks = [f"(index {k})" if k else INDEX for k in range(index.nlevels)]
+    levels = [blanks[k] if name is None else column_name(name) for k, name in enumerate(index.names)]
     if len(twice := [k for k, name in enumerate(levels) if name in names]) == len(levels):
         return frame.reset_index(drop=True)
     return frame.rename_axis(index=levels).droplevel(twice).reset_index()

@@ -12,13 +12,15 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from cvxou.data.cells import column_kind, floats, numbers, refuse, text_of
-from cvxou.data.clock import Clock
+from cvxou.data.clock import DAY, Clock, as_stamps
 from cvxou.data.options import Options
-from cvxou.data.rows import Times
+from cvxou.data.rows import Times, elapsed
 
 PIVOT = 40
 """Two-digit years run from 1940 to 2039."""
-DIGITS = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+PACKED = {"month": (100, 100, 12), "quarter": (1, 10, 4)}
+"""For 2024.01 and 20241: what makes them whole, the place of the year, and the periods in a year."""
 SECONDS = {"days": 86400, "hour": 3600, "minute": 60, "second": 1}
 CLOCK = r"(?P<h>\d+)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[AP])\.?M\.?)?"
 OFFSET = r" ?(?P<utc>Z|UTC|GMT)?(?:(?P<east>[+-]\d\d):?(?P<more>\d\d)?| [A-Z]{1,3}T)?"
@@ -32,7 +34,7 @@ class Stamps:
     parts: dict[str, str]
     """The column for each part of the time: "number", "date", "clock", "prompt" or a calendar field."""
     form: str = ""
-    """A format for the date; "serial" for a spreadsheet's count of days; or the day on which weeks start."""
+    """A format for the date; a form that `numeric_form` names; or the day on which weeks start."""
     zone: str = ""
     """That of stamps which carry one. They become UTC, or with no zone here they keep their wall clock."""
 
@@ -67,12 +69,12 @@ class Stamps:
         if "date" in cells or "year" in cells:
             start = self._dates(cells["date"], source) if "date" in cells else _from_fields(real, self.form)
         if "prompt" in real:
-            days = (
-                real["days"] if "days" in real else (start - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-            )
+            days = real["days"] if "days" in real else elapsed(np.datetime64(0, "D"), start) / DAY
             return days + 1j * real["prompt"]
+        if "hhmmss" in real:
+            real["hhmm"], real["second"] = divmod(real["hhmmss"], 100)
         if "hhmm" in real:
-            real["hour"], real["minute"] = divmod(real["hhmm"], 100)
+            real["hour"], real["minute"] = divmod(np.where(real["hhmm"] > 2400, np.nan, real["hhmm"]), 100)
         for part in SECONDS.keys() & real.keys():
             start = start + _duration(real[part] * SECONDS[part])
         if (clock := cells.get("clock")) is None:
@@ -84,11 +86,12 @@ class Stamps:
     def _dates(self, cells: pd.Series, source: str) -> Times:
         if self.form == "serial":
             return np.datetime64("1899-12-30") + _duration(np.round(86400 * floats(cells, source)))
+        if self.form in PACKED:
+            scale, place, _ = PACKED[self.form]
+            year, period = divmod(np.round(scale * floats(cells, source)), place)
+            return _from_fields({"year": year, self.form: period}, "")
         if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
-            stamps = (
-                pd.DatetimeIndex(cells) if cells.dtype.kind == "M" else pd.PeriodIndex(cells).to_timestamp()
-            )
-            return (stamps.tz_convert(None) if self.zone else stamps.tz_localize(None)).to_numpy()
+            return as_stamps(pd.Index(cells), self.zone)
         for unit in ("us", "ns") if self.form == "ISO8601" else ():
             with suppress(pa.ArrowException):  # the usual spelling, which Arrow reads ten times as fast
                 return np.asarray(pa.array(cells).cast(pa.timestamp(unit, self.zone or None)))
@@ -102,18 +105,14 @@ class Stamps:
 
 def _split(cells: pd.Series, pattern: str) -> pd.DataFrame:
     """The pattern's groups in each cell. Of an interval, such as 10:00 - 11:00, the start is taken."""
-    text = (
-        text_of(cells)
-        .str.upper()
-        .str.replace(r"^(.{4,}?\w) (?:-|–|TO|/) \d.*|^(\d+)\.0$", r"\1\2", regex=True)
-    )
+    text = text_of(cells).str.upper()
+    text = text.str.replace(r"^(.{4,}?\w) (?:-|–|TO|/) \d.*|^(\d+)\.0$", r"\1\2", regex=True)
     return text.astype(pd.ArrowDtype(pa.string())).str.extract(pattern)
 
 
 def _real(text: pd.Series, blank: float = 0.0) -> np.ndarray:
-    return (
-        text.mask(text == "").str.replace(",", ".").astype("float64[pyarrow]").to_numpy(float, na_value=blank)
-    )
+    text = text.mask(text == "").str.replace(",", ".")
+    return text.astype("float64[pyarrow]").to_numpy(float, na_value=blank)
 
 
 def _seconds(found: pd.DataFrame) -> np.ndarray:
@@ -133,9 +132,8 @@ def _from_fields(fields: dict[str, np.ndarray], week_start: str) -> Times:
     dates = pd.to_datetime(table.dropna(), errors="coerce").reindex(table.index).to_numpy("M8[D]")
     if "week" in fields:  # week 1 holds 4 January
         dates = np.busday_offset(dates + 3, 0, "backward", week_start or "Mon")
-    return dates + _duration(
-        np.array(86400.0 * (7 * fields.get("week", 1) + fields.get("day of year", 1) - 8))
-    )
+    days = 7 * (fields.get("week", 1) - 1) + fields.get("day of year", 1) - 1
+    return dates + _duration(np.array(DAY * days))
 
 
 def find_stamps(frame: pd.DataFrame, parts: dict[str, str], options: Options, source: str) -> Stamps:
@@ -151,9 +149,8 @@ def find_stamps(frame: pd.DataFrame, parts: dict[str, str], options: Options, so
     column = frame[parts["date"]]
     if column_kind(column) == "number":
         return Stamps(parts, numeric_form(floats(column, source), parts["date"]))
-    wall = (
-        options.clock and options.clock.dated and not (options.clock.zone or options.zone)
-    )  # as the fit's were
+    # New data keep their wall clock if the fit's times had no zone.
+    wall = options.clock and options.clock.dated and not (options.clock.zone or options.zone)
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
         zone = getattr(column.iloc[column.notna().argmax()], "tzinfo", None)
         return Stamps(parts, zone="" if wall or not zone else _zone_name(str(zone)) or "UTC")
@@ -172,32 +169,36 @@ def _zone_name(zone: str) -> str:
 
 
 def numeric_form(values: np.ndarray, name: str) -> str:
-    """The form of numbers that spell dates, as 20240131 or as a spreadsheet does. Empty for other numbers."""
-    values = values[np.isfinite(values)][:10_000]
-    if len(values) and (values % 1 == 0).all() and (form := DIGITS.get(len(str(int(values[0]))))):
+    """The form of numbers that spell dates: 20240131, 2024.01 or a spreadsheet's count of days. Or empty."""
+    if not len(values := values[np.isfinite(values)][:10_000]):
+        return ""
+    if (values % 1 == 0).all() and (form := DIGITS.get(len(str(int(values[0]))))):
         years = pd.to_datetime(values.astype(np.int64).astype(str), format=form, errors="coerce").year
         if np.mean((years >= 1700) & (years <= 2200)) > 0.9:
             return form
-    return "serial" * bool(re.search("(?i)date", name) and len(values) and (abs(values - 45e3) < 35e3).all())
+    for field, (scale, place, periods) in PACKED.items():
+        year, period = divmod(np.round(scale * values, 3), place)
+        if (abs(year - 1950) <= 250).all() and set(period) == set(range(1, periods + 1)):
+            return field
+    return "serial" if re.search("(?i)date", name) and (abs(values - 45_000) < 35_000).all() else ""
 
 
 def _respell(text: pd.Series) -> pd.Series:
-    """Quarters, months and weeks (2024Q1, Q1 2024, 2024M01, 2024-W05) as dates."""
+    """Quarters, months and weeks (2024Q1, Q1 2024, 2024M01, 2024:01, 2024-W05) as dates."""
     text = text.astype("string[pyarrow]")
-    if not text.dropna().head(1).str.fullmatch(r"\d{4}\W?[QMW]\d\d?|Q\d\W?\d{4}").any():
+    if not text.dropna().head(1).str.fullmatch(r"\d{4}\W?[QMW:]\d\d?|Q\d\W?\d{4}").any():
         return text
     text = text.str.replace(r"^(Q\d)\W?(\d{4})$", r"\2\1", regex=True)
     for quarter in range(1, 5):
         text = text.str.replace(rf"\W?Q{quarter}$", f"M{3 * quarter - 2}", regex=True)
     weeks = pd.to_datetime(text.str.replace(r"\W", "", regex=True) + "1", format="%GW%V%u", errors="coerce")
-    return text.str.replace(r"\W?M", "-", regex=True).mask(weeks.notna(), weeks.dt.strftime("%Y-%m-%d"))
+    return text.str.replace(r"\W?M|:", "-", regex=True).mask(weeks.notna(), weeks.dt.strftime("%Y-%m-%d"))
 
 
 def _in_form(text: pd.Series, form: str) -> pd.Series:
     dates = pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)
-    return (
-        dates.mask(dates.dt.year >= 2000 + PIVOT, dates - pd.DateOffset(years=100)) if "%y" in form else dates
-    )
+    late = "%y" in form and dates.dt.year >= 2000 + PIVOT
+    return dates.mask(late, dates - pd.DateOffset(years=100)) if np.any(late) else dates
 
 
 def _formats(cell: str) -> set[str]:
@@ -223,9 +224,7 @@ def _text_form(column: pd.Series, head: pd.Series, dayfirst: bool | None, source
         return "ISO8601"
     if dayfirst is not None:
         forms = {form for form in forms if not re.match("%m.%d|%y" if dayfirst else "%d.%m|%y", form)}
-    text = _respell(
-        _split(column, STAMP)["date"].dropna().drop_duplicates()
-    )  # it may take every date to tell
+    text = _respell(_split(column, STAMP)["date"].dropna().drop_duplicates())  # it may take all to tell
     readings = {form: _in_form(text, form).dropna() for form in sorted(forms)}
     if not (most := max(map(len, readings.values()), default=0)):
         refuse(text_of(column).notna(), column, source, "is not a date or time in a known spelling")

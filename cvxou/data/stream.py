@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from cvxou.checks import Array, Index
-from cvxou.data.rows import Rows, Times, instants, join, outline
+from cvxou.data.rows import Rows, Times, instants, join, outline, without_codes
 from cvxou.runtime import ordered_map
 
 Span = tuple[int, int]
@@ -76,9 +76,7 @@ class Reader:
 
     def clean(self, values: Any) -> Array:
         """C-ordered float64 with NaN for the codes, copied only if it is not that already."""
-        for code in self.codes:  # compared in the data's own precision, since -99.9 differs in float32
-            values = np.where(values == code.astype(np.result_type(values, np.float32)), np.nan, values)
-        return np.require(values, float, ["C", "A", "E"])
+        return np.require(without_codes(values, self.codes), float, ["C", "A", "E"])
 
 
 @dataclass(frozen=True)
@@ -120,9 +118,8 @@ class Stream:
     def order(self) -> tuple[Index, dict[Any, int]]:
         """One pass that checks the order. Gives each part's first row, then the total; and each path's."""
         offsets, starts, before = [0], dict[Any, int](), list[Rows]()
-        for part, found in zip(
-            self.parts, self.each(_outlines, [(part,) for part in self.parts]), strict=True
-        ):
+        outlines = self.each(_outlines, [(part,) for part in self.parts])
+        for part, found in zip(self.parts, outlines, strict=True):
             offsets.append(offsets[-1])
             for places, ends in found:
                 outline(both := join([*before, ends]), part.name)
@@ -152,9 +149,8 @@ class Stream:
         if not self.compute:
             wanted = pieces(spans[0][0], spans[-1][1])
             batches = (rows for k, *span in wanted for rows in _between(self.parts[k], self.reader, *span))
-            results = ordered_map(
-                lambda pair: function(*pair), _cut(batches, spans), min(self.threads, len(spans))
-            )
+            threads = min(self.threads, len(spans))
+            results = ordered_map(lambda pair: function(*pair), _cut(batches, spans), threads)
             return reduce(add, self.bar(results, len(spans), label))
 
         from dask import delayed

@@ -1,21 +1,22 @@
 """Learn the clock of ordered rows, find what is missing, and choose the series and rows to keep."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from cvxou.checks import Array, Mask
+from cvxou.checks import Mask
 from cvxou.data.clock import Clock, adopt, find_clock
+from cvxou.data.codes import find_codes
 from cvxou.data.names import counted, listing
 from cvxou.data.options import Options
-from cvxou.data.panel import Chunk, Panel, extremes
+from cvxou.data.panel import Chunk, Panel
 from cvxou.data.sources import Source
 from cvxou.data.stream import Stream
 
 LEAST_STEPS = 3
 SAMPLE_STEPS = 1000
+MOST_CODES = 4
 RAGGED = 20
 """A series starts late or stops early if it lacks more than this many of its values at that end."""
 
@@ -30,17 +31,13 @@ def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Pa
         place = f"path {path}, " * (len(panel.path_names) > 1) + f"row {row - panel.path_starts[path]}"
         name = stream.reader.names[column].removeprefix("x" * options.plain)
         raise ValueError(f"{source.name}, {place}, column {name}: the value is infinite")
-    while (
-        not (options.codes or options.missing == [])
-        and len(stream.reader.codes) < 4
-        and (codes := _codes(panel))
-    ):
+    for _ in range(0 if options.codes or options.missing == [] else MOST_CODES):  # one code may hide another
+        if not (codes := find_codes(panel)):
+            break
         stream = replace(stream, reader=replace(stream.reader, codes=stream.reader.codes + codes))
         panel = reopen(stream)
         found = " and ".join(f"{np.nanmax(code):g}" for code in codes)
-        notes.append(
-            f"Took {found} for missing: it is repeated, and far from the rest. missing= overrides this."
-        )
+        notes.append(f"Took {found} for missing, as far from the rest. missing= (--missing) overrides this.")
     if panel.clock.grid.endswith("day") and 0 < panel.census.blank < panel.rows - LEAST_STEPS:
         open_days = reopen(replace(stream, reader=replace(stream.reader, drop_blank=True)))
         if open_days.clock.weekdays:
@@ -52,9 +49,7 @@ def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Pa
         keep, low, high = _choose(panel, source, options)
         if keep.all() and high - low == panel.rows:
             break
-        names = tuple(name for name, kept in zip(panel.names, keep, strict=True) if kept)
-        columns = np.delete(panel._columns, np.flatnonzero(~keep))
-        panel, offset = replace(panel, names=names, _columns=columns).window(low, high), offset + low
+        panel, offset = panel.without(np.flatnonzero(~keep)).window(low, high), offset + low
     _enough(panel.rows - len(panel.path_names) - panel.census.holes, source, options)
 
     if len(panel.path_names) > 1:
@@ -63,11 +58,9 @@ def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Pa
     if cut := [f"the {end} {counted(count, 'row')}" for end, count in ends.items() if count]:
         notes.append(f"Left out {' and '.join(cut)}, where not all the series have values.")
     if holes := panel.census.holes:
-        where = (
-            f"{'the first ' * (holes > 1)}ending at {panel.labels(np.array([panel.census.first_hole]))[0]}"
-        )
-        kind = "night" if panel.clock.kind == "counters" else "hole"
-        notes.append(f"The path is broken at {counted(holes, kind)}{' in time' * (kind == 'hole')}, {where}.")
+        ending = panel.labels(np.array([panel.census.first_hole]))[0]
+        breaks = counted(holes, "night") if clock.kind == "counters" else f"{counted(holes, 'hole')} in time"
+        notes.append(f"The path is broken at {breaks}, {'the first ' * (holes > 1)}ending at {ending}.")
     if missing := int((panel.rows - panel.census.count).sum()):
         share = f"({100 * missing / (panel.rows * len(panel._columns)):.2g}%)"
         notes.append(f"{counted(missing, 'cell')} {share} {'is' if missing == 1 else 'are'} missing.")
@@ -106,54 +99,6 @@ def _enough(steps: int, source: Source, options: Options) -> None:
 
 def _infinite_rows(column: int, chunk: Chunk) -> list[int]:
     return (chunk.start + np.flatnonzero(np.isinf(chunk.values[:, column]))[:1]).tolist()
-
-
-def _codes(panel: Panel) -> tuple[Array, ...]:
-    """Repeated values that lie far outside the rest of a column, each with NaN where it is no code."""
-    ends, values = panel.census.ends, panel.census.ends * [[-1], [1]]
-    # A row of nines is the usual code, and need not be as far out.
-    nines = np.zeros(ends.shape, bool)
-    for place in zip(*np.nonzero((np.abs(ends) >= 99) & (np.abs(ends) % 100 >= 99)), strict=True):
-        nines[place] = bool(re.fullmatch(r"-?9+\.?9*", f"{ends[place]:.7g}"))
-    widths = np.where(nines, 0.25, 3.0)
-    if (ends - panel.census.inner <= widths * panel.census.inner.sum(axis=0)).all():
-        return ()
-    found = panel.reduce(partial(_at_ends, ends), "Checking values", 0)
-    gaps, width = ends - found.rest, found.rest.sum(axis=0)
-    far = (gaps > widths * width) & (width > 0) & (panel.census.count - found.count.sum(axis=0) >= RAGGED)
-    far &= (found.fractions > 0) | (gaps >= 9)  # a few large counts are no code
-    far &= (values != 0) | (
-        4 * found.count < panel.census.count
-    )  # nor is a series that is often switched off
-    codes = []
-    for code in np.unique(values[far]):
-        # A code holds in every column, but among counts that lie on both sides of it. 0 holds only where far.
-        inside = (values[0] < code) & (code < values[1]) & (found.fractions == 0)
-        columns = ~inside if code else (far & (values == 0)).any(axis=0)
-        codes += [np.where(columns, code, np.nan)] * bool(found.count[(values == code) & columns].sum() > 1)
-    return tuple(codes)
-
-
-@dataclass(frozen=True)
-class Ends:
-    """How often each column is at its least and its greatest, and what its other values are like."""
-
-    count: Array
-    rest: Array
-    fractions: Array
-
-    def __add__(self, other: "Ends") -> "Ends":
-        return Ends(
-            self.count + other.count, np.fmax(self.rest, other.rest), self.fractions + other.fractions
-        )
-
-
-def _at_ends(ends: Array, chunk: Chunk) -> Ends:
-    low, high = chunk.values == -ends[0], chunk.values == ends[1]
-    rest = np.where(low | high, np.nan, chunk.values)
-    return Ends(
-        np.array([low.sum(axis=0), high.sum(axis=0)]), extremes(rest), (rest > np.floor(rest)).sum(axis=0)
-    )
 
 
 def _choose(panel: Panel, source: Source, options: Options) -> tuple[Mask, int, int]:

@@ -18,8 +18,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from cvxou.data.cells import MISSING, kind_of
-from cvxou.data.header import HEAD_LINES, Header, Lines, decimal_mark, find_header, plain_numbers
+from cvxou.data.cells import MISSING, decimal_mark, kind_of, plain_numbers
+from cvxou.data.header import HEAD_LINES, Header, Lines, find_header, holds_numbers
 from cvxou.data.names import find_column
 from cvxou.data.options import Options, reading
 from cvxou.runtime import ordered_map
@@ -60,25 +60,22 @@ class BlockParser:
     def _frame(self, data: bytes) -> tuple[pd.DataFrame, bool]:
         """The cells, and whether all that should be numbers are, down to the last row."""
         kinds = self.header.kinds
+        columns = [f"f{j}" for j in range(len(kinds))]
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data if b"\n" in data else data + b"\n"),
-            pyarrow.csv.ReadOptions(
-                autogenerate_column_names=True, use_threads=False, block_size=len(data) + 2
-            ),
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=columns, use_threads=False, block_size=len(data) + 2),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in data),
             pyarrow.csv.ConvertOptions(
                 column_types={f"f{j}": pa.string() for j, kind in enumerate(kinds) if kind != "number"},
                 null_values=[*MISSING, *self.options.words],
                 decimal_point=self.decimal,
             ),
-        ).rename_columns([f"f{j}" for j in range(len(kinds))])
-        frame, numeric = (
-            table.to_pandas(use_threads=False),
-            [j for j, kind in enumerate(kinds) if kind == "number"],
         )
+        frame = table.to_pandas(use_threads=False)
+        numeric = [j for j, kind in enumerate(kinds) if kind == "number"]
         worded = [j for j in numeric if table[j].type == pa.string()]
         for j in worded:
-            frame[f"f{j}"] = plain_numbers(frame[f"f{j}"], self.decimal)
+            frame[f"f{j}"] = plain_numbers(frame[f"f{j}"], self.decimal, self.header.signs[j])
         plain = not worded and any(table[j][-1].is_valid for j in numeric)
         return frame.set_axis(self.header.names, axis=1), plain
 
@@ -121,7 +118,7 @@ def _blocks(file: IO[str], start: str, header: Header, separator: str) -> Iterat
         start, more, in_table = "", _line(file, header.source), False
         for line in islice(iter(lambda: _line(file, header.source), ""), 5 * HEAD_LINES):
             more += line
-            in_table |= header.holds_numbers(line.split(None if separator == " " else separator))
+            in_table |= holds_numbers(line.split(None if separator == " " else separator), header.kinds)
             if len(more) > LONGEST_LINE or (in_table and not OPEN_QUOTE.search(text[-(2**14) :] + more)):
                 break
         body = (data := (text + more).encode()).rstrip(b"\n")
@@ -148,11 +145,8 @@ def _separator(lines: list[str]) -> str:
 
     def words(mark: str) -> int:
         cells = [cell for row in csv.reader((line[:2000] for line in lines), delimiter=mark) for cell in row]
-        return sum(
-            len(cell)
-            for cell in cells
-            if kind_of(cell) == "text" or re.search(r"[\t;|]|\d[-/:]\d.*,.*,", cell)
-        )
+        joined = re.compile(r"[\t;|]|\d[-/:]\d.*,.*,")
+        return sum(len(cell) for cell in cells if kind_of(cell) == "text" or joined.search(cell))
 
     marks = [mark for mark in "\t;|," if 2 * sum(mark in line for line in lines) > len(lines)]
     return min(marks, key=words, default=" ")
@@ -184,16 +178,18 @@ def sheet_frames(path: Path, name: str, options: Options) -> Blocks:
                 raise ValueError(
                     "no visible sheet has more than three rows of numbers; pass sheet= (--sheet)"
                 )
-    options.notes += [f"Read the sheet {title!r}."] * (len(book.sheetnames) > 1)
+    if len(book.sheetnames) > 1:
+        options.notes.append(f"Read the sheet {title!r}.")
     header = find_header(dict(islice(lines.items(), HEAD_LINES)), name, options)
     decimal = options.decimal or decimal_mark(_numerals(cells, header), "\t", name)
     rows, note = header.body({line: row for line, row in lines.items() if line >= header.first_line})
-    options.notes += [note] * bool(note)
+    if note:
+        options.notes.append(note)
     frame = pd.DataFrame([cells[line] for line in rows], pd.Index(rows, name="line"), header.names, object)
     frame = frame.mask(frame == "")
     for j, kind in enumerate(header.kinds):  # only cells that hold text are parsed
         if kind == "number" and (text := [isinstance(cell, str) for cell in frame.iloc[:, j]]).count(True):
-            frame.iloc[text, j] = plain_numbers(frame.iloc[text, j], decimal).astype(object)
+            frame.iloc[text, j] = plain_numbers(frame.iloc[text, j], decimal, header.signs[j]).astype(object)
     yield frame.infer_objects(), 0
 
 

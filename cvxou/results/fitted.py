@@ -68,6 +68,8 @@ class Fitted:
     clock: Clock
     recent: Chunk
     """The last rows of the data, from which forecasts start."""
+    codes: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """(k, series + inputs): the numbers that stood for a missing value, as they do in new data; or NaN."""
     last: Array
     """The last value of each series."""
     last_time: str

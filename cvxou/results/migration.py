@@ -34,6 +34,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         "clock": {"dt": model["dt"], "unit": old["unit"]},
         "recent": {"values": [old["last"]], "steps": [0.0], "times": [0.0], "paths": [last_path]}
         | {"start": 0, "lead": 0},
+        "codes": [],
         "columns": names,
         "input_names": [],
         "findings": [],

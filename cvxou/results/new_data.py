@@ -15,6 +15,7 @@ from cvxou.checks import Array, Index
 from cvxou.data import Chunk, Panel, read
 from cvxou.data.clock import UNITS
 from cvxou.data.names import column_name, listing, position
+from cvxou.data.rows import without_codes
 from cvxou.results.conditioning import History, markov
 from cvxou.results.fitted import Fitted
 
@@ -92,7 +93,7 @@ def arrange(fit: Fitted, argument: str, x: Any, path: Any, inputs: Any = None) -
         raise ValueError(f"{argument} must hold the series and then the inputs {listing(fit.input_names)}")
     else:
         rows = numbers(argument, x if frame is None else frame, columns)
-    order, dt = np.arange(len(rows)), fit.model.dt
+    rows, order, dt = without_codes(rows, fit.codes), np.arange(len(rows)), fit.model.dt
     times = np.arange(len(rows), dtype=float) * dt
     chunk = Chunk(values=rows, steps=np.where(order, dt, 0.0), paths=0 * order, times=times, start=0, lead=0)
     timed, names = False, ["0"]
@@ -178,11 +179,12 @@ class NewData:
             dt = panel.clock.typical / UNITS[fit.unit]  # it has no clock, but its unit is a real one
             panel = replace(panel, clock=replace(panel.clock, dt=dt))
         found = panel.names + panel.input_names
-        if not named and len(found) == len(wanted):
-            return NewData(fit, panel, list(range(len(wanted))))
-        if not named and len(places := among_columns(fit, (len(found),))) == len(wanted):
-            return NewData(fit, panel, places)
-        return NewData(fit, panel, match("data", found, wanted))
+        places = list(range(len(found))) if len(found) == len(wanted) else among_columns(fit, (len(found),))
+        if named or len(places) != len(wanted):
+            places = match("data", found, wanted)
+        if len(fit.codes) and reading.get("missing") is None:
+            panel = panel.with_codes(fit.codes, places)
+        return NewData(fit, panel, places)
 
     def history(self, chunk: Chunk, centres: Array) -> History:
         return History(

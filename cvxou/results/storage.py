@@ -27,7 +27,8 @@ Kind = TypeVar("Kind", bound=Fitted)
 
 # The axes of every list in the file, under the name of its record. Axes with one letter have one length.
 _LISTS = {
-    "fit": "names:d columns:D input_names:u path_names:P findings:F jump_times:j reverting:d last:d notes:n",
+    "fit": "names:d columns:D input_names:u path_names:P findings:F jump_times:j reverting:d last:d "
+    "codes:xw notes:n",
     "model": "coef:dp centre:d velocity:d diffusion:dd shock_cov:dd shocks:md path_centres:cd "
     "measurement_var:d fast_rates:d input_centre:u input_persistence:u",
     "baseline": "coef:db frequencies:f trend:t shifts:s",

@@ -42,6 +42,11 @@ SAVED = {
     "units": lambda text: under_header(text, re.sub(r"\w+", "(m)", text.partition("\n")[0])),
     "trailing separators": lambda text: text.replace("\n", ",\n"),
     "remarks": lambda text: text.replace("\n", ',"two\nlines, here"\n'),
+    "currency": lambda text: re.sub(r"(-?)(\d+\.\d+)", r"\1$\2", text),
+    "euros": lambda text: re.sub(r"\d,\d+", r"\g<0> €", european(text)),
+    "prose above aligned": lambda text: "Made from the files of 202401 by a bank\n" + text.replace(",", "  "),
+    "a logger's details": lambda text: "TOA5,roof,CR1000,std,cpu,program,table\n" + text,
+    "bare units": lambda text: under_header(text, text.partition("\n")[0].replace("a,b,c", "s,m/s,degC")),
     "inches": lambda text: text.replace("\n", ',5" pipe\n'),
 }
 
@@ -99,7 +104,7 @@ def test_numbers_under_the_header_are_dropped_only_on_request(frame, tmp_path):
     assert_array_equal(read(tmp_path / "f.csv", skip=[2, 303]).table()[1], frame)
 
 
-@pytest.mark.parametrize("word", ["", " ", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "ND", "."])
+@pytest.mark.parametrize("word", ["", " ", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "ND", ".", ":"])
 def test_words_for_a_missing_value(frame, tmp_path, word):
     frame.iloc[[0, 9], 1] = np.nan
     frame.to_csv(tmp_path / "f.csv", na_rep=word)
@@ -196,3 +201,24 @@ def test_each_guess_can_be_overridden(frame, tmp_path):
     frame.iloc[5] = np.nan
     frame.to_csv(path, sep="~", na_rep="Refused", index=False)
     assert_array_equal(read(path, separator="~", missing="refused").table()[1], frame)
+
+
+def test_comments_are_not_names(x, tmp_path):
+    np.savetxt(tmp_path / "f.1D", x, header='made by some tool\nni_dimen = "300"\n>', footer="</matrix>")
+    assert read(tmp_path / "f.1D").names == ("x0", "x1", "x2")
+    assert_array_equal(read(tmp_path / "f.1D").table()[1], x)
+
+
+def test_aligned_tables_with_titles_and_names_that_repeat(x, tmp_path):
+    months = pd.date_range("1990", periods=300, freq="MS")
+    table = pd.DataFrame(x, months.strftime("%Y%m"), ["Low", "High", "Low"]).to_string()
+    (tmp_path / "f.txt").write_text(f"Value Weighted -- Monthly\n{table}\n\nEqual Weighted\n{table}")
+    panel = read(tmp_path / "f.txt")
+    assert (panel.names, panel.unit, panel.rows) == (("Low", "High", "Low.1"), "month", 300)
+
+
+def test_blank_lines_between_equal_runs_separate_paths(x, tmp_path):
+    runs = [pd.DataFrame(path).to_csv(index=False, header=False) for path in x.reshape(3, 100, 3)]
+    (tmp_path / "f.csv").write_text("\n".join(["a,b,c\n", *runs]))
+    assert read(tmp_path / "f.csv").path_starts.tolist() == [0, 100, 200]
+    assert read(tmp_path / "f.csv", group=False).path_starts.tolist() == [0]

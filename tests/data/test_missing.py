@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import cvxou
 from cvxou.data import read
 from cvxou.data.panel import LEAD
 
@@ -143,3 +144,42 @@ def test_zeros_and_single_outliers_are_not_codes(x):
     x[:, 1] = 1000 + x[:, 0]  # air pressure, which is never 0
     x[[4, 9], 1] = 0
     assert np.argwhere(np.isnan(read(x).table()[1])).tolist() == [[4, 1], [9, 1]]
+
+
+@pytest.mark.parametrize("codes", [[-9], [-1], [-999, -888], [-99, -77, -66], [98, 99]])
+def test_the_codes_of_a_questionnaire(codes):
+    rng = np.random.default_rng(0)
+    scores, absent = rng.integers(1, 8, (300, 3)), rng.random((300, 3)) < 0.1
+    coded = np.where(absent, rng.choice(codes, (300, 3)), scores)
+    assert_array_equal(read(coded).table()[1], np.where(absent, np.nan, scores))
+
+
+def test_a_negative_number_is_a_code_only_where_it_stands_out(x):
+    rng = np.random.default_rng(0)
+    x[:, 0] = 25 * rng.integers(-1, 4, 300)  # moves of a policy rate
+    x[:, 1] = np.abs(x[:, 1])
+    x[[4, 9], 1] = x[20, 2] = -1
+    assert np.argwhere(np.isnan(read(x).table()[1])).tolist() == [[4, 1], [9, 1]]
+
+
+def test_a_long_row_of_nines_need_not_be_repeated(x):
+    x[5, 0] = -999
+    assert np.argwhere(np.isnan(read(x).table()[1])).tolist() == [[5, 0]]
+
+
+def test_a_code_spares_round_values_that_reach_it(x):
+    pressure = (1000 + x[:, 2] - x[:, 2].mean()).round(1)
+    table = np.c_[x[:, 0], pressure, np.maximum(pressure, 999)]
+    table[[5, 8], :2] = 999
+    assert np.argwhere(np.isnan(read(table).table()[1])).tolist() == [[5, 0], [8, 0]]
+
+
+def test_a_fit_keeps_its_codes_for_new_data(tmp_path):
+    x = cvxou.simulate(cvxou.random_drift(3, seed=0), 420, 0.1, seed=0).path
+    x[[5, 50, 410], 1] = np.nan
+    blank = pd.DataFrame(x, columns=list("abc")).assign(constant=1.0).iloc[:, ::-1]
+    coded = blank.fillna(-200)
+    cvxou.fit(coded[:400]).save(tmp_path / "fit.json")
+    fit = cvxou.load(tmp_path / "fit.json")
+    assert_array_equal(fit.predict(coded[400:]), fit.predict(blank[400:]))
+    assert fit.score(coded[400:]) == fit.score(blank[400:]) != fit.score(coded[400:], missing=[])

@@ -47,6 +47,9 @@ def following(data, option, **given):
     [
         {"Date": HOURS.date, "Hour": HOURS.hour},
         {"Date": HOURS.strftime("%Y%m%d").astype(int), "Time": 100 * HOURS.hour},
+        {"<DATE>": HOURS.strftime("%Y%m%d").astype(int), "<TIME>": 10_000 * HOURS.hour},
+        {"MESS_DATUM": HOURS.strftime("%Y%m%d%H").astype(int)},
+        {"exported": "05/01/24 23:00", "when": HOURS},
         {"dteday": HOURS.strftime("%Y-%m-%d"), "hr": HOURS.hour},
         {"Date": (HOURS - pd.Timedelta("1h")).date, "Hour": (HOURS.hour - 1) % 24 + 1},
         {"Date": HOURS.strftime("%d/%m/%Y"), "Time": HOURS.strftime("%H.%M.%S")},
@@ -229,3 +232,64 @@ def test_advice_on_files_works(frame, tmp_path):
     frame[:9].set_axis([f"0{day}/02/2024" for day in range(1, 10)]).to_csv(path)
     assert [panel.last_time for panel in following(path, "dayfirst")] == ["2024-02-09"] * 2
     assert [panel.dt for panel in following(np.c_[ROW / 4, frame], "time")] == [0.25] * 2
+
+
+def test_fields_with_short_names_newest_first(abc):
+    table = abc.assign(YY=HOURS.year, MM=HOURS.month, DD=HOURS.day, hh=HOURS.hour)
+    assert_array_equal(read(table[::-1].reset_index(drop=True)).table()[0], HOURS)
+
+
+def test_months_and_quarters_packed_into_one_cell(abc):
+    months, quarters = (pd.date_range("1900", periods=300, freq=freq) for freq in ("MS", "QS"))
+    for column, dates in (
+        ({"Date": months.year + months.month / 100}, months),
+        ({"Date": months.strftime("%Y:%m")}, months),
+        ({"yyyymm": 100 * months.year + months.month}, months),
+        ({"yyyyq": 10 * quarters.year + quarters.quarter}, quarters),
+    ):
+        assert_array_equal(read(abc.assign(**column)).table()[0], dates)
+
+
+def test_a_blank_row_for_the_hour_that_summer_time_skips(steps):
+    local = pd.date_range("2023-03-20", periods=5600, freq="h", tz="Europe/Berlin").tz_localize(None)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(5600, 2)), local)
+    skipped = pd.DataFrame(np.nan, pd.DatetimeIndex(["2023-03-26 02:00"]), [0, 1])
+    panel = read(pd.concat([table[:146], skipped, table[146:]]))
+    assert_array_equal(panel.table()[1], table)
+    assert set(steps(panel)[1:]) == {1.0}
+
+
+@pytest.mark.parametrize("form", ["{0}", "{0} [YR{0}]", "{0}-12-31"])
+@pytest.mark.parametrize("dtype", [float, int])
+def test_time_that_runs_along_the_rows(x, form, dtype, tmp_path):
+    values = np.abs(100 * x[:60]).astype(dtype) + dtype(0.5)
+    labels = pd.DataFrame(
+        {"Indicator": "GDP", "Country": ["Chad", "Korea, Rep.", "Peru"], "Code": list("CKP")}
+    )
+    table = labels.join(pd.DataFrame(values.T, columns=[form.format(year) for year in range(1960, 2020)]))
+    for data in saved(table, tmp_path):
+        assert read(data).names == ("Chad", "Korea, Rep.", "Peru") and read(data).last_time[:4] == "2019"
+        assert_array_equal(read(data, columns=["Peru", "Chad"]).table()[1], values[:, [2, 0]])
+
+
+def test_a_column_for_each_month_is_not_twelve_series(x):
+    months = pd.date_range("2000", periods=12, freq="MS").strftime("%b").tolist()
+    table = pd.DataFrame(x.reshape(75, 12), columns=months).assign(Year=1940 + ROW[:75])
+    with pytest.raises(ValueError, match="a column for each month"):
+        read(table)
+    assert read(table, columns=months).names == tuple(months)
+
+
+def test_runs_of_a_label_are_not_mixed_unasked(abc, tmp_path):
+    table = abc.assign(Name=np.repeat(list("PQR"), 100))
+    overlapping = table.assign(sent=np.tile(HOURS[:100], 3) + pd.to_timedelta(ROW, "s"))
+    for data in (table, *saved(overlapping, tmp_path)):
+        for panel in following(data, "group"):
+            assert panel.path_names == ("P", "Q", "R")
+        assert len(read(data, group=False).path_names) == 1
+    assert len(read(table.assign(sent=HOURS[::-1])).path_names) == 1
+
+
+def test_a_column_that_tells_rows_apart_may_be_part_of_the_time(abc):
+    for panel in following(abc.assign(Jahr=1990 + ROW // 12, Monat=ROW % 12 + 1), "time"):
+        assert (panel.names, panel.unit) == (("a", "b", "c"), "month")
