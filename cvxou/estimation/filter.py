@@ -106,7 +106,7 @@ class Filter:
             expected *= ratios[:, None]
         used, flags = np.zeros(count, bool), np.zeros((count, d), np.int8)
         drivers, unseen = np.zeros((count, len(self._drivers))), np.zeros((len(lengths), 2, d, d))
-        sizes = np.zeros((4, d))
+        sizes = np.zeros((5, d))
         kalman.run(
             states,
             design,

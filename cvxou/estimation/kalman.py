@@ -57,8 +57,8 @@ def run(
         drivers: (k, 2 d + k): the drivers' push, gain and persistence, side by side.
         used, flags, H: Filled with whether each step counts, each cell's flag, and the drivers' state.
         unseen: (bins, 2, d, d): covariances of the cells that a step could not see, at its end and start.
-        sizes: (4, d): the sum and count of the squared standardised residuals that are not jumps; and the sums
-            of the squared raw residuals and increments.
+        sizes: (5, d): the sum and count of the squared standardised residuals that are not jumps; and the sums
+            of the squared raw residuals and increments, and their count.
     """
     rows, d = X.shape
     count, last = len(drivers), W.shape[1] - d
@@ -136,6 +136,7 @@ def run(
             step = x[j] - before[j]
             sizes[2, j] += r[j] * r[j] * own if step == step else 0.0
             sizes[3, j] += step * step * own if step == step else 0.0
+            sizes[4, j] += own if step == step else 0.0
             level = min(square, limit) / limits[j] * CUT**2
             local[j] += (level - local[j]) / SPAN if moved & (square >= 0) else 0.0
             before[j], pull[j], width[j] = x[j], expected, 0.0 if plain else 1.0

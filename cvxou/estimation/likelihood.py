@@ -5,17 +5,18 @@ gradient here is exact. For the curvature, z is carried forward and the residual
 step, which leaves one Kronecker product and so a problem of the paper's form (1.9).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Mask
 from cvxou.convex.loss import Loss
 from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.noise import is_correlated
 from cvxou.estimation.regression import Regression, pope_bias
 from cvxou.estimation.short_paths import StationaryStart, adjustment
+from cvxou.estimation.state import State
 
 NODES, WEIGHTS = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0]), np.array([5, 8, 5]) / 18
 """Three-point Gauss-Legendre quadrature over a step."""
@@ -61,8 +62,13 @@ class Quadratic:
 class Likelihood:
     """Half the sum over the steps of residual' precision residual, with the precisions held at `model`'s."""
 
-    def __init__(self, data: Regression, model: Model, bin_weights: Array, scatter: float = 0.0) -> None:
-        self.data, self.model, lengths = data, model, data.lengths
+    def __init__(self, data: Regression, state: State, bins: Mask | None = None) -> None:
+        """`bins` keeps only some lengths of step."""
+        model, lengths, scatter = state.model, data.lengths, state.scatter
+        if not state.correlated:
+            model = replace(model, diffusion=np.diag(model.diffusion.diagonal()))
+        self.data, self.model = data, model
+        bin_weights = (np.ones(len(lengths)) if bins is None else bins) / state.design_effect
         steps = model.steps(lengths, noise=True, tol=1e-10)
         typical = int(np.abs(np.log(lengths / model.dt)).argmin())
         self.covariances = covariances = innovation_cov(

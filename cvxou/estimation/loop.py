@@ -1,5 +1,6 @@
 """The loop: filter and solve until the two agree, add the term that the innovations call for, and repeat."""
 
+import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,18 +9,18 @@ from cvxou.checks import Array
 from cvxou.data import Panel
 from cvxou.estimation import pilot
 from cvxou.estimation.filter import Filter
+from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.moments import Moments, Pass
 from cvxou.estimation.newton import Estimate, Newton, Penalty
 from cvxou.estimation.regression import levelled, regression
-from cvxou.estimation.sample import Check, Sample
 from cvxou.estimation.request import Request
+from cvxou.estimation.sample import Check, Sample
 from cvxou.estimation.state import State
 from cvxou.estimation.terms import MODULES, hidden, levels, measurement, memory, season
-import os
 
 DEBUG = os.environ.get("DEBUG")
 
-MOST_PASSES = 12
+MOST_PASSES = 10
 """For one set of terms."""
 
 MOST_ADDITIONS = 12
@@ -44,7 +45,7 @@ class Round:
 class Loop:
     def __init__(self, panel: Panel, request: Request, rows: Array, steps: Array) -> None:
         """`rows` and `steps` are a glimpse of the data."""
-        self.panel, self.request, self.passes = panel, request, 0
+        self.panel, self.request = panel, request
         model, self.scale = pilot.pilot(panel, rows, steps, bool(request.mean), request.exact)
         self.lengths, self.span, d = pilot.bin_lengths(panel), panel.span, model.size
         self.known_noise = None
@@ -60,51 +61,52 @@ class Loop:
 
     def search(self) -> tuple[Round, dict[str, Check]]:
         """The adaptive fit with every term that the data call for, and the tests of its innovations."""
-        latest = self.agree(self.start, Penalty(), afresh=True)
+        allowed = {*self.request.terms, "correlation"}
+        latest, checks, before_noise = self._grown(self.agree(self.start, Penalty(), afresh=True), allowed)
+        # Memory can stand for measurement noise, and the two together are hardly identified, so they compete.
+        if before_noise and "memory" in allowed and (state := memory.propose(before_noise.sample)):
+            rival = self.agree(state, Penalty(), afresh=True)
+            if DEBUG: print("rival", _akaike(rival), _akaike(latest))
+            if _akaike(rival) < _akaike(latest):
+                latest, checks, _ = self._grown(rival, allowed)
+        if DEBUG: print({k: (round(c.statistic, 2), float("%.2g" % c.p_value)) for k, c in checks.items() if c.rejected})
+        if os.environ.get("EN") and any(check.rejected for check in checks.values()):
+            latest = self.agree(replace(latest.state, empirical_null=True), Penalty())
+        return latest, checks
+
+    def _grown(self, latest: Round, allowed: set[str]) -> tuple[Round, dict[str, Check], Round | None]:
+        """Add terms one at a time. Also return the round before measurement noise entered, if it did."""
+        before_noise = None
         for additions in range(MOST_ADDITIONS + 1):
             checks: dict[str, Check] = {}
             for name, term in MODULES.items():
                 checks[name] = term.check(latest.sample)
-                allowed = name in self.request.terms and additions < MOST_ADDITIONS
-                if allowed and checks[name].rejected and (state := term.propose(latest.sample)):
-                    if DEBUG:
-                        print("add", name, checks[name], term.describe(state, self.panel))
+                wanted = checks[name].rejected and name in allowed and additions < MOST_ADDITIONS
+                if wanted and (state := term.propose(latest.sample)):
+                    if DEBUG: print("add", name, checks[name], term.describe(state, self.panel))
                     break
             else:
                 break
-            state = (
-                replace(state, model=self._with_diffusion(state.model, latest)) if name == "noise" else state
-            )
-            latest = self.agree(state, Penalty(), afresh=name not in ("volatility", "subjects"))
-        if DEBUG:
-            print({k: (round(c.statistic, 2), float("%.2g" % c.p_value)) for k, c in checks.items()})
-        return latest, checks
+            before_noise = latest if name == "noise" else before_noise
+            state = replace(state, model=self._noise_refitted(state.model, latest))
+            latest = self.agree(state, Penalty(), afresh=name not in ("volatility", "subjects", "noise"))
+        return latest, checks, before_noise
 
     def agree(self, state: State, penalty: Penalty, afresh: bool = False, tol: float = 0.3) -> Round:
         """Alternate passes and solutions until the filter runs on the model that its own sums give."""
-        last = None
+        last = np.inf
         for turn in range(MOST_PASSES):
             walk = self.walk(state)
             latest = self.solve(walk, walk.over(self.panel), state, penalty, afresh and not turn, tol)
-            self.passes += 1
-            state, change = self._carried(state, latest)
-            # The changes fall geometrically, so the last two say how much is left.
-            rate = 1.0 if last is None else min(change / max(last, 1e-300), 1.0)
-            if DEBUG:
-                print(
-                    "  pass",
-                    turn,
-                    round(change, 2),
-                    "nnz",
-                    np.count_nonzero(state.model.coef),
-                    "fast",
-                    state.model.fast.sum(),
-                    "R",
-                    np.round(state.model.measurement_var[:4], 3),
-                )
-            if (turn or not afresh) and change * rate < TOLERANCE:
+            following = self._following(latest)
+            change = _distance(state, following, latest)
+            if DEBUG: print("  pass", turn, round(change, 2), "nnz", np.count_nonzero(following.model.coef), "fast", following.model.fast.sum(), "R", np.round(following.model.measurement_var[:4], 3))
+            # The changes fall geometrically, so the last two say how much is left. Once they stop falling,
+            # they are borderline jumps and edges that come and go.
+            left = change * min(change / last, 1.0) if turn else np.inf if afresh else change
+            if left < TOLERANCE or (turn > 2 and change > 0.9 * last):
                 break
-            last = change
+            state, last = following, max(change, 1e-300)
         return latest
 
     def walk(self, state: State) -> Pass:
@@ -116,46 +118,56 @@ class Loop:
     ) -> Round:
         """From the sums of a pass, or of several passes with one filter over different rows."""
         constant = bool(self.request.mean)
-        data = regression(moments, walk.filter, constant)
-        if data.steps < 1:
-            raise ValueError(
-                "too few steps are left to fit the drift, once the level and the lags are fitted"
-            )
-        newton = Newton(
-            data, self.known_noise, max(len(state.model.path_centres), constant), self.request.threads
-        )
+        if not moments.counts.any() or (data := regression(moments, walk.filter, constant)).steps < 1:
+            raise ValueError("too few steps are left to fit the drift, once the level and the lags are fitted")
+        newton = Newton(data, self.known_noise, max(len(state.model.path_centres), constant), self.request.threads)
         estimate = newton(newton.from_scratch(state) if afresh else state, penalty, tol)
         model = levelled(estimate.state.model, moments, walk.filter, constant)
         return Round(Sample(self.panel, walk, moments, replace(state, model=model)), newton, estimate)
 
-    def _with_diffusion(self, model, latest):
+    def _following(self, latest: Round) -> State:
+        """The state for the next pass, with the terms' own parameters and the limit for jumps renewed."""
+        state, sample, walk = latest.state, latest.sample, latest.sample.walk.filter
+        model = state.model
+        if model.measurement_var.any():
+            model = replace(model, measurement_var=measurement.refined(sample))
+        if len(model.drivers.effect):
+            model = replace(model, drivers=hidden.refined(sample, len(model.drivers.effect)).model.drivers)
+        model = self._noise_refitted(model, latest)
+        if state.spread is None:
+            return replace(state, model=model)
+        # Five steps at the old level keep a series that hardly moves from losing its scale.
+        totals, counts = sample.moments.sizes[:2]
+        level = (totals + 5 * state.spread) / (counts + 5) * walk.covariances[walk.typical].diagonal()
+        return replace(state, model=model, spread=np.maximum(level / _variances(model, walk), 1.0))
+
+    def _noise_refitted(self, model: Model, latest: Round) -> Model:
+        """The innovations' variance is known, so the process has what the measurements do not."""
         if not model.measurement_var.any():
             return model
         return replace(model, diffusion=latest.newton.diffusion(model, latest.estimate.point.moves))
 
-    def _carried(self, before: State, latest: Round) -> tuple[State, float]:
-        """The state for the next pass, and how far it is from the last, in standard errors."""
-        state, sample, walk = latest.state, latest.sample, latest.sample.walk.filter
-        model, data, d = state.model, latest.newton.data, state.model.size
-        if model.measurement_var.any() and model.lags == 1:
-            model = replace(model, measurement_var=measurement.refined(sample).model.measurement_var)
-        if len(model.drivers.effect):
-            model = replace(model, drivers=hidden.refined(sample, len(model.drivers.effect)).model.drivers)
-        model = self._with_diffusion(model, latest)
 
-        precisions, moved = walk.precisions.diagonal(0, 1, 2), latest.estimate.point.moves - walk.moves
-        squares = [
-            np.vdot(latest.estimate.likelihood.precisions @ moved @ data.gram, moved)
-            / max(np.count_nonzero(model.coef), d)
-        ]
-        shares = (model.measurement_var - before.model.measurement_var) * precisions[walk.typical]
-        squares.append(np.mean(shares**2) * sample.count)
-        spread = state.spread
-        if spread is not None:
-            totals, counts = sample.moments.sizes[:2]
-            after = Filter(model, self.scale, self.lengths[[walk.typical]]).covariances[0].diagonal()
-            level = walk.covariances[walk.typical].diagonal()
-            # Five steps at the old level keep a series that hardly moves from losing its scale.
-            spread = np.maximum((totals + 5 * spread) / (counts + 5) * level / after, 1.0)
-            squares.append(np.mean(np.log(spread * after / (state.spread * level)) ** 2))
-        return replace(state, model=model, spread=spread), float(np.sqrt(sum(squares)))
+def _variances(model: Model, walk: Filter) -> Array:
+    """Of the innovations over the typical step."""
+    step = model.steps(walk.lengths[[walk.typical]], noise=True, tol=1e-6)
+    return innovation_cov(step.transition, step.noise, model.measurement_var, 0)[0].diagonal()
+
+
+def _distance(before: State, after: State, latest: Round) -> float:
+    """How far a pass moved what the filter depends on, in standard errors."""
+    walk, model = latest.sample.walk.filter, after.model
+    moved, variances = latest.estimate.point.moves - walk.moves, walk.covariances[walk.typical].diagonal()
+    total = np.vdot(latest.estimate.likelihood.precisions @ moved @ latest.newton.data.gram, moved)
+    total /= max(np.count_nonzero(model.coef), model.size)
+    total += np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2) * latest.sample.count
+    if before.spread is not None:
+        total += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)
+    return float(np.sqrt(total))
+
+
+def _akaike(latest: Round) -> float:
+    """Akaike's criterion, from each series' raw one-step errors."""
+    model, sizes = latest.state.model, latest.sample.moments.sizes
+    fitted = (model.coef, model.measurement_var, model.baseline.coef, model.drivers.loadings)
+    return float(sizes[4] @ np.log(sizes[2] / sizes[4].clip(1) + 1e-300) + 2 * sum(map(np.count_nonzero, fitted)))

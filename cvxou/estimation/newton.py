@@ -65,7 +65,7 @@ class Newton:
         for sums in [replace(data, panel=None)] + [data] * (5 if data.panel else 0):
             square = data.residual_square(-data.lengths[:, None, None] * own)[short].sum(axis=0).diagonal()
             latest = replace(euler, coef=own, diffusion=np.diag(square / (data.dof @ short * step) + 1e-12))
-            quadratic = Likelihood(sums, latest, short * 1.0).quadratic(Point(latest, data.lengths))
+            quadratic = Likelihood(sums, State(latest, state.pattern, None), short).quadratic(Point(latest, data.lengths))
             loss = replace(quadratic, coupled=False).loss(self.least_ridge)
             own = minimise(loss, np.where(state.pattern == 0, 0.0, np.inf), quadratic.coef) / quadratic.units
         left = data.residual_square(-data.lengths[:, None, None] * own)[short].sum(axis=0).diagonal()
@@ -83,18 +83,14 @@ class Newton:
             model = point.model
             if turn < 2 or tol < 0.01 or data.panel:
                 model = replace(model, diffusion=self.diffusion(model, point.moves))
-                likelihood = Likelihood(
-                    data, model, np.full(len(data.lengths), 1 / state.design_effect), state.scatter
-                )
+                likelihood = Likelihood(data, replace(state, model=model))
             elif model.fast_rates is not likelihood.model.fast_rates:
-                likelihood = Likelihood(
-                    data, model, np.full(len(data.lengths), 1 / state.design_effect), state.scatter
-                )
+                likelihood = Likelihood(data, replace(state, model=model))
             quadratic = likelihood.quadratic(point)
             loss, units = quadratic.loss(ridge), quadratic.units
             if penalty.weights is None and turn < LEARNING_ROUNDS:
                 weights = prior.adaptive_weights(
-                    loss, quadratic.coef, units, state.pattern, state.cross_lags, self.persistence
+                    loss, quadratic.coef, units, state.pattern, state.cross_lags, self.persistence, model.fast, state.empirical_null
                 )
             assert weights is not None
             while True:  # Levenberg-Marquardt: stiffen the problem until its solution is an improvement

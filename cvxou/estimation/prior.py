@@ -6,9 +6,9 @@ to its Bayes estimate, and the problem stays convex and certifiable.
 """
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Index, Mask
 from cvxou.convex.loss import Loss
 from cvxou.estimation.conditional import Conditional, conditional
 from cvxou.estimation.persistence import Persistence
@@ -27,38 +27,48 @@ def first_weights(loss: Loss, pattern: Array) -> Array:
 
 
 def adaptive_weights(
-    loss: Loss, coef: Array, units: Array, pattern: Array, lags: int, persistence: Persistence
+    loss: Loss, coef: Array, units: Array, pattern: Array, lags: int, persistence: Persistence, fast: Mask, empirical_null: bool
 ) -> Array:
     """Weights that take the likely edges to their posterior means, and the others to zero.
 
     Args:
         lags: The lags that an edge has.
+        fast: The series whose rates are left free, since they are far from random walks.
     """
-    d, weights = len(coef), pattern.copy()
-    found = conditional(loss, coef, (coef != 0) | (pattern == 0), d, lags)
-    own = np.arange(d)
-    sizes = units[:, : lags * d].reshape(d, lags, d)[
-        own, :, own
-    ]  # of an edge of 1 between standardised series
-    edges = pattern[:, :d] == 1
-    spreads = np.sqrt(loss.row_scale[:, None, None] * loss.gram.diagonal()[: lags * d].reshape(lags, d).T)
+    d, weights, own = len(coef), pattern.copy(), np.arange(len(coef))
+    gradient = loss.gradient(coef)
+    found = conditional(loss, coef, (coef != 0) | (pattern == 0), d, lags, gradient)
+    # An edge of 1 between standardised series has the size of the target's own entry at that lag.
+    sizes, edges = units[:, : lags * d].reshape(d, lags, d)[own, :, own], pattern[:, :d] == 1
     if edges.any():
-        chosen = Conditional(found.estimates[edges], found.precisions[edges])
-        by_lag = _edge_weights(
-            chosen, sizes[np.nonzero(edges)[0]], persistence.spurious[edges], spreads[edges]
-        )
+        grouped = (part[:, : lags * d].reshape(d, lags, d).mT[edges] for part in (coef, gradient))
+        (values, pulls), targets = grouped, np.nonzero(edges)[0]
+        spreads = np.sqrt(loss.row_scale[:, None, None] * loss.gram.diagonal()[: lags * d].reshape(lags, d).T)
+        some = Conditional(found.estimates[edges], found.precisions[edges])
+        # An unlikely edge that is out stays out by a margin. One that is in has its weight doubled, so that of
+        # two collinear sources that are each unlikely beside the other, one leaves first and the other stays.
+        errors = np.sqrt(some.precisions.diagonal(0, 1, 2))
+        margins = np.where(values.any(axis=1, keepdims=True), 2 * (np.abs(pulls) + errors), MARGIN * spreads[edges])
+        by_lag = np.abs(some.pulls) + margins
+        likely, shrinking = _edge_weights(some, sizes[targets], persistence.spurious[edges] * (null_variance(some.chi_squares, lags) if empirical_null else 1.0))
+        by_lag[likely] = shrinking
         for lag in range(lags):
             weights[:, lag * d : (lag + 1) * d][edges] = by_lag[:, lag]
-    rates = own[pattern.diagonal() == 0]
+    rates = own[(pattern.diagonal() == 0) & ~fast]
     if len(rates):
-        bias = 1.0 + (persistence.shared_mean)
         errors = np.sqrt(np.linalg.inv(found.precisions[rates, rates])[:, 0, 0])
-        scores = np.abs(found.estimates[rates, rates, 0]) / errors
+        scores, bias = np.abs(found.estimates[rates, rates, 0]) / errors, 1.0 + persistence.shared_mean
         weights[rates, rates] = _rate_weights(scores, (sizes[rates, 0] / errors) ** 2, bias) / errors
     return weights
 
 
-def _edge_weights(found: Conditional, sizes: Array, spurious: Array, spreads: Array) -> Array:
+def null_variance(chi_squares: Array, lags: int) -> float:
+    """Efron's (2004) empirical null: most pairs have no edge, so the median pair shows what chance gives."""
+    return max(float(np.median(chi_squares)) / chdtri(lags, 0.5), 1.0)
+
+
+def _edge_weights(found: Conditional, sizes: Array, spurious: Array) -> tuple[Index, Array]:
+    """The likely edges, and the weights that take them to their posterior means."""
     count, lags = sizes.shape
     if lags == 1:
         power, squares, turn = (
@@ -73,14 +83,12 @@ def _edge_weights(found: Conditional, sizes: Array, spurious: Array, spreads: Ar
         power, parts = np.maximum(power, 1e-12), ((found.pulls * sizes)[:, None, :] @ turn)[:, 0]
         squares = parts**2 / power
     probability, slab = posterior(squares / spurious[:, None], power / spurious[:, None])
-    weights = np.abs(found.pulls) + MARGIN * spreads
     likely = np.flatnonzero(probability > LO)
     shares = probability[likely] * np.minimum((probability[likely] - LO) / (HI - LO), 1)
     means = shares[:, None] * parts[likely] / (power[likely] + 1 / slab)
     means = sizes[likely] * (turn[likely] @ means[..., None])[..., 0] if lags > 1 else sizes[likely] * means
     pulls = found.pulls[likely] - (found.precisions[likely] @ means[..., None])[..., 0]
-    weights[likely] = np.maximum(pulls * np.sign(means), 1e-3)
-    return weights
+    return likely, np.maximum(pulls * np.sign(means), 1e-3)
 
 
 def _lag_profile(found: Conditional, sizes: Array) -> Array:

@@ -38,8 +38,6 @@ class Echo:
 
     slopes: Array
     errors: Array
-    levels: Array
-    """The coefficients of the levels."""
 
 
 def any_or_all(scores: Array, pooled: float) -> Check:
@@ -101,8 +99,15 @@ class Sample:
         if lag not in self._autocorrelations:
             count, expected = self.pairs(lag)
             products = (self.white[lag:].T @ self.white[:-lag]).astype(float)
-            self._autocorrelations[lag] = (products - expected * np.eye(self.size)) / np.sqrt(count)
+            self._autocorrelations[lag] = (products - expected * np.eye(self.size)) / np.sqrt(count * self.clustering)
         return self._autocorrelations[lag]
+
+    @cached_property
+    def clustering(self) -> Array:
+        """d x d: how much volatile spells raise the variance of those correlations (White, 1980)."""
+        squares = np.square(self.white)
+        ratios = (squares[1:].T @ squares[:-1]).astype(float) / self.pairs(1)[0]
+        return np.where(ratios > 1 + 2 * np.sqrt(8 / self.count), ratios, 1.0)
 
     @cached_property
     def echo(self) -> Echo:
@@ -113,8 +118,7 @@ class Sample:
         count, expected = self.pairs(1)
         information = np.maximum(count - second**2, 1e-3 * count).astype(float)
         slopes = (np.einsum("tj,tj->j", later, earlier) - expected - first * second) / information
-        units = np.sqrt(self.walk.filter.covariances[self.walk.filter.typical].diagonal()) / sizes
-        return Echo(slopes, 1 / np.sqrt(information), (first - slopes * second) * units)
+        return Echo(slopes, 1 / np.sqrt(information))
 
     def design_effects(self, labels: Index) -> Array:
         """For each target, the cluster-robust variance of its scores over the plain one."""

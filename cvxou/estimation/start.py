@@ -21,7 +21,7 @@ def logarithm(euler: Model, step: float, count: float) -> Model:
     d = euler.size
     transition = np.eye(d) - step * euler.coef[:, :d]
     keeps, turning = transition.diagonal(), _turning(transition)
-    fast = (keeps < _least_kept(count)) & ~turning
+    fast = (keeps < _least_kept(euler, count)) & ~turning
     decays = -np.log(np.where(fast | turning, 1.0, keeps))
     held = np.r_[decays, np.zeros(euler.coef.shape[1] - d)]
     coef = euler.coef / (np.exp(-held) * exprel(held - decays[:, None]))
@@ -39,7 +39,7 @@ def held_if_fast(model: Model, data: Regression) -> Model:
     step = np.average(data.lengths, weights=data.counts * short + 1e-9)
     decays = model.generator.diagonal() * step
     # The margin of 1 keeps a series that is near the limit from being handed to and fro.
-    lost = decays > 1 - np.log(_least_kept(data.steps))
+    lost = decays > 1 - np.log(_least_kept(model, data.steps))
     if not lost.any():
         return model
     shares = np.where(lost, exprel(-decays), 1.0)
@@ -50,13 +50,16 @@ def held_if_fast(model: Model, data: Regression) -> Model:
 
 def with_fast(model: Model, fast: Mask, count: float) -> Model:
     """A fast series' rate is the logarithm of what it keeps, which is taken to be one standard error or more."""
-    keeps = np.clip(1 - model.dt * model.coef.diagonal(), min(count**-0.5, 0.5), 0.5)
+    keeps = np.clip(1 - model.dt * model.coef.diagonal(), min(count**-0.5, 0.5), 0.9)
     return replace(model, fast_rates=np.where(fast, -np.log(keeps) / model.dt, 0.0))
 
 
-def _least_kept(count: float) -> float:
-    """Under two standard errors, what a series keeps of itself cannot be told from nothing."""
-    return min(max(np.exp(-MAX_DECAY), 2 / np.sqrt(count)), 0.5)
+def _least_kept(model: Model, count: float) -> float:
+    """Under two standard errors, what a series keeps of itself cannot be told from nothing.
+
+    With memory, a series' course within a step is known only if it is slow: its half-life must be a step or more.
+    """
+    return 0.5 if model.lags > 1 else min(max(np.exp(-MAX_DECAY), 2 / np.sqrt(count)), 0.5)
 
 
 def _turning(transition: Array) -> Mask:

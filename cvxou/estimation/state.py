@@ -28,3 +28,7 @@ class State:
     """The factor by which differences between the subjects' drifts raise the variance of the common one."""
     scatter: float = 0.0
     """The variance of those differences, over that of the pooled least-squares estimate."""
+    correlated: bool = True
+    """Whether the likelihood uses the noise's correlations."""
+    empirical_null: bool = False
+    """Whether the model fails a test, so that an edge must stand out from the typical pair."""

@@ -10,6 +10,7 @@ reject, as a season makes the innovations autocorrelated, but seldom an earlier 
 """
 
 from cvxou.estimation.terms import (
+    correlation,
     hidden,
     levels,
     measurement,
@@ -28,10 +29,11 @@ MODULES = {
     "shift": shift,
     "volatility": volatility,
     "noise": measurement,
+    "correlation": correlation,
     "hidden": hidden,
     "memory": memory,
     "subjects": subjects,
 }
 
-TERMS = tuple(name for name in MODULES if name != "levels")
+TERMS = tuple(name for name in MODULES if name not in ("levels", "correlation"))
 """Those that `terms=` governs. `mean=` governs each path's own level."""

@@ -24,15 +24,10 @@ DECAYS = (0.0, 0.5, 0.7, 0.85, 0.95)
 """The grid for the moving average that tracks the drivers."""
 
 
-def _leading(sample: Sample) -> tuple[float, Array, float]:
-    """The top eigenpair of the autocorrelations between series, and the size of the series' own."""
-    candidates = []
-    for lags in (1, CROSS_LAGS):
-        total = sum(sample.autocorrelation(lag) for lag in range(1, lags + 1)) / np.sqrt(lags)
-        own = np.diag(total)
-        values, vectors = np.linalg.eigh((total + total.T - 2 * np.diag(own)) / np.sqrt(2))
-        candidates.append((float(values[-1]), vectors[:, -1], float(np.linalg.norm(own))))
-    return max(candidates, key=lambda candidate: candidate[0])
+def _between(sample: Sample) -> Array:
+    """The autocorrelations between different series, summed over the lags, as z-scores."""
+    total = sum(sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)) / np.sqrt(CROSS_LAGS)
+    return total * (1 - np.eye(sample.size))
 
 
 def check(sample: Sample) -> Check:
@@ -40,16 +35,21 @@ def check(sample: Sample) -> Check:
     d = sample.size
     if d < SERIES_PER_DRIVER or sample.count < 5 * d:
         return Check()
-    excess = max((_leading(sample)[0] - 2 * np.sqrt(d)) * d ** (1 / 6), 0.01)
+    total = _between(sample)
+    excess = max((np.linalg.eigvalsh(total + total.T)[-1] / np.sqrt(2) - 2 * np.sqrt(d)) * d ** (1 / 6), 0.01)
     return Check(excess, min(np.exp(-2 / 3 * excess**1.5) / (2 * np.sqrt(np.pi) * excess**0.75), 1.0))
 
 
 def propose(sample: Sample) -> State | None:
-    """A pair of series, or the series' own autocorrelation if that is larger, is left to the memory."""
-    (value, vector, own), count = _leading(sample), len(sample.state.model.drivers.effect) + 1
-    if count * SERIES_PER_DRIVER > sample.size or np.sum(vector**4) > 1 / 3 or own > value / np.sqrt(2):
-        return None
-    return refined(sample, count)
+    """Only for what looks like a driver. The rest is left to the memory."""
+    total, count = _between(sample), len(sample.state.model.drivers.effect) + 1
+    values, vectors = np.linalg.eigh(total + total.T)
+    vector, by_lag = vectors[:, -1], np.array([sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)])
+    own = 2 * np.linalg.norm(by_lag.sum(axis=0).diagonal()) / np.sqrt(CROSS_LAGS)
+    # A driver's autocorrelation is positive at every lag, symmetric, and shared by three series or more.
+    persists, shared = np.all(by_lag @ vector @ vector > 0), np.sum(vector**4) < 1 / 3
+    dominant = values[-1] > max(-values[0], np.linalg.norm(total - total.T, 2), own)
+    return refined(sample, count) if persists and shared and dominant and count * SERIES_PER_DRIVER <= sample.size else None
 
 
 def refined(sample: Sample, count: int) -> State:
@@ -76,7 +76,7 @@ def refined(sample: Sample, count: int) -> State:
     persistence = decay * np.eye(count) + (1 - decay) * effect
     gain = (1 - decay) * directions.T @ (vectors / np.sqrt(values)).T
     drivers = Drivers(vectors * np.sqrt(values) @ directions, effect, persistence, gain)
-    return replace(sample.state, model=replace(model, drivers=drivers))
+    return replace(sample.state, model=replace(model, drivers=drivers), correlated=True)
 
 
 def describe(state: State, panel: Panel) -> str:

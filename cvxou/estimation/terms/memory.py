@@ -17,7 +17,9 @@ TEST = "autocorrelation"
 SHARED_LAGS = 3
 """Edges get as many lags as the median series has of its own, up to this. Longer delays must be evident."""
 
-MOST_LAGS = 200
+USUAL_LAGS, MOST_LAGS = 60, 200
+"""The search goes to the first, or over two of the longest seasons that fit within the second."""
+
 MOST_COLUMNS = 1200
 """Lags times series stops here, or at three lags, because the sums grow with its square."""
 
@@ -52,8 +54,10 @@ def check(sample: Sample) -> Check:
 def propose(sample: Sample) -> State | None:
     state, d = sample.state, sample.size
     run = sample.count / max(np.sum(sample.rows.ratios == 0), 1)
-    most = int(min(MOST_LAGS, max(MOST_COLUMNS // d, 3), sample.count / 20, max(run / 4, 2)))
-    if most < 2:
+    spans = 2 + 2 / (state.model.baseline.frequencies * state.model.dt)
+    wanted = spans[spans <= MOST_LAGS].max(initial=USUAL_LAGS)
+    most = int(min(wanted, max(MOST_COLUMNS // d, 3), sample.count / 20, max(run / 4, 2)))
+    if most < 2 or state.model.measurement_var.any() or state.cross_lags > CROSS_LAGS:
         return None
     present = np.sum(
         state.pattern[:, : state.model.lags * d].reshape(d, -1, d).diagonal(0, 0, 2) == 0, axis=0
@@ -80,7 +84,7 @@ def _orders(sample: Sample, most: int) -> Index:
         products = past.T @ past
         lower = np.linalg.cholesky(products + np.diag(1e-10 * products.diagonal() + 1e-300))
         squares = np.cumsum(lower[-1, ::-1] ** 2)[::-1][2:]
-        criteria[series] = count * np.log(squares) + 2 * np.arange(most) * count / (
+        criteria[series] = count * np.log(squares) / sample.clustering[series, series] + 2 * np.arange(most) * count / (
             count - np.arange(most) - 3
         )
     return criteria[:, : criteria.sum(axis=0).argmin() + 1].argmin(axis=1) + 1
@@ -104,7 +108,8 @@ def with_lags(state: State, orders: Index, cross_lags: int) -> State:
         np.fill_diagonal(blocks[-1], np.where(lag < orders, 0.0, np.inf))
     coef = np.hstack([model.coef[:, :own], np.zeros((d, len(blocks) * d - own)), model.coef[:, own:]])
     pattern = np.hstack([*blocks, state.pattern[:, own:]])
-    return replace(state, model=replace(model, coef=coef), pattern=pattern, cross_lags=int(cross_lags))
+    model = replace(model, coef=coef)
+    return replace(state, model=model, pattern=pattern, cross_lags=int(cross_lags))
 
 
 def describe(state: State, panel: Panel) -> str:

@@ -20,8 +20,14 @@ HARMONICS = 12
 
 MOST_LINES = 60
 
-NEIGHBOURS = 30
-"""A line must stand out from the median of this many frequencies on each side."""
+NEIGHBOURS = (8, 30)
+"""A line must stand out from this many frequencies on each side."""
+
+LEAST_CYCLES = 5
+"""A season must repeat this often to be told from slow wandering, or twice if it is expected."""
+
+SIDEBANDS = 0.02
+"""No line is sought within this share of another's frequency."""
 
 
 class Spectrum:
@@ -45,33 +51,28 @@ class Spectrum:
         angles = angles.astype(np.float32)
         return ((np.cos(angles) @ grid) ** 2 + (np.sin(angles) @ grid) ** 2) / self.count
 
-    def strongest(self, expected: Array) -> tuple[float, Check, bool]:
+    def strongest(self, expected: Array, present: Array) -> tuple[float, Check, bool]:
         """The most significant line, its test, and whether it is one of those `expected`."""
         transform = rfft(self.grid, self.length, axis=0)
         powers, unit = (transform.real**2 + transform.imag**2) / self.count, self.length * self.step
         powers[-1] /= 2  # at the highest frequency the transform is real, and its square has a longer tail
         found = [(0.0, Check(0.0, 1.0), False)]
-        # A season must repeat three times to be found, or twice if it is expected.
-        searched = np.arange(3, len(powers)) / unit
+        searched = np.arange(len(powers)) / unit
+        # A line beside another is that season changing its shape, which the memory can follow.
+        beside = (np.abs(searched[:, None] - present) < 3 / unit + SIDEBANDS * present).any(axis=1)
+        free = (searched * unit >= LEAST_CYCLES) & ~beside
+        doubled = 1 + (2 * expected * self.step > 0.999)[:, None]
         for known, frequencies, power in (
-            (
-                True,
-                expected,
-                self.power(expected, self.grid) / (1 + (2 * expected * self.step > 0.999))[:, None],
-            ),
-            (False, searched, powers[3:]),
+            (True, expected, self.power(expected, self.grid) / doubled),
+            (False, searched[free], powers[free]),
         ):
-            best = {*np.argsort(-power.sum(axis=1))[:3], *np.argsort(-power.max(axis=1))[:3]}
-            for k in sorted(best):
-                place = round(frequencies[k] * unit)
-                near = powers[max(place - NEIGHBOURS, 1) : place + NEIGHBOURS + 1]
-                ratios = power[k] / np.maximum(np.median(near, axis=0) / np.log(2), 1).astype(float)
+            for k in sorted({*np.argsort(-power.sum(axis=1))[:3], *np.argsort(-power.max(axis=1))[:3]}):
+                ratios = power[k] / _background(powers, round(frequencies[k] * unit))
                 tails = gammaincc(len(ratios), ratios.sum()), len(ratios) * np.exp(-ratios.max())
                 result = Check(float(ratios.mean()), min(4 * len(frequencies) * min(tails), 1.0))
                 found.append((float(frequencies[k]), result, known))
-        return min(
-            found, key=lambda line: (not (line[2] and line[1].rejected), line[1].p_value, -line[1].statistic)
-        )
+        # An expected line comes first, because it needs no frequency to be estimated.
+        return min(found, key=lambda line: (not (line[2] and line[1].rejected), line[1].p_value, -line[1].statistic))
 
     def remove(self, frequency: float) -> None:
         angles = 2 * np.pi * self.step * frequency * np.arange(len(self.grid))
@@ -96,6 +97,13 @@ class Spectrum:
         floor = self.power(top + width * np.array([-9, -7, -5, -3, 3, 5, 7, 9]), grid).mean(axis=0)
         heights = self.power(ends, grid) @ (1 / (floor + 1e-300))
         return whole if heights[0] - heights[1] < -np.log(LEVEL) and abs(top - whole) < width else top
+
+
+def _background(powers: Array, place: int) -> Array:
+    """Each series' spectrum around a line: the largest of 1 and the medians over a wide and a narrow band."""
+    bands = (np.r_[max(place - reach, 1) : max(place - 1, 1), place + 2 : place + reach + 1] for reach in NEIGHBOURS)
+    medians = [np.median(powers[band[band < len(powers)]], axis=0) for band in bands]
+    return np.maximum(np.max(medians, axis=0).astype(float) / np.log(2), 1)
 
 
 def _expected(spectrum: Spectrum, sample: Sample, present: Array) -> Array:
@@ -130,15 +138,15 @@ def _families(frequencies: Array) -> dict[float, int]:
 def check(sample: Sample) -> Check:
     if np.ptp(sample.rows.times) < 12 * sample.state.model.dt:
         return Check()
-    spectrum = Spectrum(sample)
-    return spectrum.strongest(_expected(spectrum, sample, sample.state.model.baseline.frequencies))[1]
+    spectrum, lines = Spectrum(sample), sample.state.model.baseline.frequencies
+    return spectrum.strongest(_expected(spectrum, sample, lines), lines)[1]
 
 
 def propose(sample: Sample) -> State | None:
     spectrum, old = Spectrum(sample), sample.state.model.baseline.frequencies
     lines = old
     while len(lines) < min(MOST_LINES, sample.count / 10):
-        frequency, result, known = spectrum.strongest(_expected(spectrum, sample, lines))
+        frequency, result, known = spectrum.strongest(_expected(spectrum, sample, lines), lines)
         if not result.rejected:
             break
         frequency = frequency if known else spectrum.refined(frequency, sample)

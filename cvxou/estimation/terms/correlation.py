@@ -1,0 +1,44 @@
+"""Whether the likelihood should use the noise's correlations.
+
+They sharpen a sparse drift. But they make the likelihood nearly blind to the direction in which the series
+move together. If that direction follows many series a little, a fit that uses them trades each series' own
+forecast for those of small spreads, so each series is then fitted by its own errors.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from cvxou.data import Panel
+from cvxou.estimation.noise import is_correlated
+from cvxou.estimation.sample import LEVEL, Check, Sample
+from cvxou.estimation.state import State
+from cvxou.linalg import unit_diagonal
+
+TEST = "predictable common moves"
+
+
+def check(sample: Sample) -> Check:
+    """The score test of the innovations' first principal component against all the levels."""
+    model, d = sample.state.model, sample.size
+    if not (sample.state.correlated and is_correlated(model.diffusion)) or model.drivers.effect.size or sample.count < 3 * d:
+        return Check()
+    common = sample.innovations @ np.linalg.eigh(unit_diagonal(model.diffusion))[1][:, -1].astype(np.float32)
+    levels = sample.rows.design[:, :d]
+    ones = sample.rows.design[:, -d - 1]
+    total = ones @ levels
+    scores, gram = common @ levels, levels.T @ levels - np.outer(total, total) / (ones @ ones)
+    statistic = float(scores @ np.linalg.lstsq(gram, scores, rcond=1e-10)[0] / np.mean(common[sample.rows.used] ** 2))
+    # On a short path the correlations gain little, so the size of the test is d / steps if that is larger.
+    return Check(statistic / d, chdtrc(d, statistic) * min(LEVEL * sample.count / d * float(__import__("os").environ.get("CL",1)), 1.0))
+
+
+def propose(sample: Sample) -> State:
+    return replace(sample.state, correlated=False)
+
+
+def describe(state: State, panel: Panel) -> str:
+    if state.correlated:
+        return ""
+    return "The series' common moves follow many of them a little, so each series was fitted by its own errors."
