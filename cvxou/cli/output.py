@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cvxou.data import Panel
-from cvxou.results import Fit, inference, storage, tables
+from cvxou.results import Fit, inference, storage, tabulation
 from cvxou.results.files import drafts
 from cvxou.results.wording import aligned, cell
 
@@ -42,7 +42,7 @@ def as_json(fit: Fit) -> str:
         "edges": _records(inference.edge_columns(fit)),
         "links": _records(inference.significant_links(fit)),
         "inputs": _records(inference.input_columns(fit)),
-        "diagnostics": _records(tables.diagnostic_columns(fit)),
+        "diagnostics": _records(tabulation.diagnostic_columns(fit)),
     }
     return json.dumps(storage.plain(content), allow_nan=False)
 

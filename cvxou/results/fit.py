@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from os import PathLike
 
-from cvxou.results import forecasts, inference, page, storage, subjects, summary, tables
+from cvxou.results import forecasts, inference, page, random_effects, storage, summary, tabulation
 from cvxou.results.fitted import Fitted
 
 
@@ -35,16 +35,16 @@ class Fit(Fitted):
     edge_scores = inference.edge_scores
     input_effects = inference.input_effects
     confint = inference.confint
-    subjects = subjects.subjects
+    subjects = random_effects.subjects
 
-    diagnostics = tables.diagnostics
-    drift_table = tables.drift_table
-    series_table = tables.series_table
-    jump_table = tables.jump_table
-    noise_correlation = tables.noise_correlation
-    stationary_cov = tables.stationary_cov
-    connectedness = tables.connectedness
-    to_networkx = tables.to_networkx
+    diagnostics = tabulation.diagnostics
+    drift_table = tabulation.drift_table
+    series_table = tabulation.series_table
+    jump_table = tabulation.jump_table
+    noise_correlation = tabulation.noise_correlation
+    stationary_cov = tabulation.stationary_cov
+    connectedness = tabulation.connectedness
+    to_networkx = tabulation.to_networkx
 
     predict = forecasts.predict
     forecast = forecasts.forecast

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from cvxou.checks import Array
-from cvxou.results import volatility
 from cvxou.results.conditioning import History, Position, finite, locate, recent
 from cvxou.results.fitted import Fitted
+from cvxou.results.shocks import Shocks, current_shocks, long_run_sample
 from cvxou.simulation import propagate
 
 HISTORY = 1024
@@ -127,16 +127,16 @@ class Futures:
 
     @cached_property
     def _sample(self) -> Array:
-        return volatility.long_run_sample(self.fit._recursion.model, self.rng)
+        return long_run_sample(self.fit._recursion.model, self.rng)
 
     @cached_property
-    def _shocks(self) -> volatility.Shocks:
+    def _shocks(self) -> Shocks:
         """A short history is taken to follow on from the fitted data, which show how volatility moves."""
         innovations = typical_innovations(self.history, self.position)
         if len(innovations) < HISTORY // 4 and self.history.chunk is not self.fit.recent:
             fitted = recent(self.fit)
             innovations = np.r_[typical_innovations(fitted, locate(self.fit, fitted)), innovations]
-        return volatility.current_shocks(self._sample, innovations, self.rng)
+        return current_shocks(self._sample, innovations, self.rng)
 
     @property
     def _settling(self) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 
 from cvxou import __version__
 from cvxou.data.names import counted
-from cvxou.results import forecasts, inference, summary, tables
+from cvxou.results import forecasts, inference, summary, tabulation
 from cvxou.results.files import drafts
 from cvxou.results.fitted import Fitted
 from cvxou.results.inference import FDR
@@ -70,7 +70,7 @@ def _page(fit: Fitted, steps: int) -> str:
     from cvxou.results.figures import assessment, structure, timelines  # Matplotlib is slow to load
 
     title, overview, failed = "Which series drive which", summary.overview(fit), summary.failures(fit)
-    tests = tables.diagnostic_columns(fit)
+    tests = tabulation.diagnostic_columns(fit)
     del tests["action"]  # the findings give it
     parts = [
         HEAD,

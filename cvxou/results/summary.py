@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cvxou.data.names import counted, listing
-from cvxou.results import inference, tables
+from cvxou.results import inference, tabulation
 from cvxou.results.fitted import Fitted
 from cvxou.results.inference import FDR
 from cvxou.results.wording import SHOWN, Section, cell
@@ -152,7 +152,7 @@ def series(fit: Fitted) -> Section:
         ]
     if flagged := [name for name, reverts in zip(fit.names, fit.reverting, strict=True) if not reverts]:
         sentences.append(f"No evidence of mean reversion in {listing(flagged, SHOWN)}.")
-    table = tables.series_columns(fit)
+    table = tabulation.series_columns(fit)
     settled = fit.stable or not fit.model.velocity.any()
     table["mean"] = np.where(settled & fit.reverting, table["mean"].astype(object), "unknown")
     return Section("Series", sentences, table)
@@ -166,5 +166,5 @@ def jumps(fit: Fitted) -> Section:
     return Section(
         f"Jumps: {counts.sum():,} in {np.count_nonzero(counts):,} series",
         ["The largest, relative to their series' noise:"],
-        {name: column[largest] for name, column in tables.jump_columns(fit).items()},
+        {name: column[largest] for name, column in tabulation.jump_columns(fit).items()},
     )

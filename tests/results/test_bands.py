@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from cvxou.results import volatility
+from cvxou.results import shocks as shock_laws
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_bands_lean_towards_the_jumps_and_repeat(fit):
 
 @pytest.mark.parametrize("rows", [4000, 40, 2, 0])
 def test_the_sample_of_shocks_has_the_fitted_variance(fit, altered, rows):
-    sample = volatility.long_run_sample(
+    sample = shock_laws.long_run_sample(
         altered(shocks=fit.model.shocks[:rows]).model, np.random.default_rng(0)
     )
     assert sample.var(axis=0) == pytest.approx(fit.model.shock_cov.diagonal(), rel=0.08)
@@ -73,14 +73,14 @@ def test_one_huge_jump_does_not_move_the_band(volatile):
     rng = np.random.default_rng(5)
     shocks = rng.standard_normal((900, 1)) * np.repeat([5 if volatile else 1, 1], [300, 600])[:, None]
     shocks[100] = 1e4
-    law = volatility.current_shocks(shocks, shocks, rng)
+    law = shock_laws.current_shocks(shocks, shocks, rng)
     assert np.median(law.draw(np.arange(900), law.variance)[0]) == pytest.approx(0, abs=0.25)
 
 
 def test_errors_that_lean_to_one_side_stay_inside_the_band():
     rng = np.random.default_rng(6)
     errors = 1 + 0.2 * rng.standard_normal((500, 1))
-    law = volatility.current_shocks(20 * rng.standard_normal((500, 1)), errors, rng)
+    law = shock_laws.current_shocks(20 * rng.standard_normal((500, 1)), errors, rng)
     assert 1.2 < np.quantile(law.draw(np.arange(500), law.variance)[0], 0.95) < 2.5
 
 
@@ -88,7 +88,7 @@ def test_a_jump_does_not_grow_with_the_volatility():
     rng = np.random.default_rng(4)
     shocks = rng.standard_normal((900, 1)) * np.repeat([1, 5], [700, 200])[:, None]
     shocks[300] = 40
-    law = volatility.current_shocks(shocks, shocks, rng)
+    law = shock_laws.current_shocks(shocks, shocks, rng)
     drawn, _ = law.draw(np.arange(900), law.variance)
     assert drawn.max() == pytest.approx(40, rel=0.05)
     assert np.quantile(drawn, 0.84) == pytest.approx(5, rel=0.25)
