@@ -13,7 +13,7 @@ from cvxou.data import Panel
 from cvxou.fitting import fit
 from cvxou.history.walk import one_path, shown
 from cvxou.results import Fit, conditioning, forecasts
-from cvxou.results.futures import HISTORY, Futures
+from cvxou.results.futures import HISTORY, Futures, drift_errors
 from cvxou.results.inference import frame, probability
 from cvxou.results.signatures import forwards
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 LEAST_ROWS = 20
 """In the first fit."""
+DRAWS = 1000
 PEER_ROWS = 20_000
 """The autoregressions are fitted to this many of the latest rows."""
 
@@ -83,7 +84,8 @@ def backtest(
             past = panel.window(0, rows)
             found = fit(past, **options)
             peer = Autoregressions.of(past.tail(PEER_ROWS).values[:, : len(panel.names)])
-        totals += _scores(found, peer, panel, rows, steps, level, rng)
+            contest = Contest(found, drift_errors(found, DRAWS, rng), peer)
+        totals += contest.scores(panel, rows, steps, level, rng)
     counts, ours, walk, own, covered = (total.T.ravel() for total in totals)
     with np.errstate(divide="ignore", invalid="ignore"):
         return frame(
@@ -100,35 +102,33 @@ def backtest(
         )
 
 
-def _scores(
-    found: Fit,
-    peer: Autoregressions,
-    panel: Panel,
-    rows: int,
-    steps: int,
-    level: float,
-    rng: np.random.Generator,
-) -> Array:
-    """(5, steps, d): whether each outcome counts, three squared errors, and whether its band held it."""
-    d, kept = len(panel.names), [panel.names.index(name) for name in found.names]
-    chunk, coming = panel.window(0, rows).tail(HISTORY), panel.window(rows, rows + steps).head(steps)
-    values = chunk.values[:, [*kept, *range(d, chunk.values.shape[1])]]
-    futures = Futures(
-        found, replace(conditioning.recent(found), chunk=replace(chunk, values=values)), steps, None, rng
-    )
-    ours = np.full((3, forecasts.size("steps", steps, found), d), np.nan)
-    ours[0][:, kept] = futures.mean
-    ours[1:, :, kept] = futures.quantiles([(1 - level) / 2, (1 + level) / 2], list(range(len(kept))), 1000)
+@dataclass(frozen=True)
+class Contest:
+    """A fit, draws of its error, and the autoregressions that were fitted to the same rows."""
 
-    outcomes, history = coming.values[:, :d], _filled(chunk.values[:, :d])
-    errors = outcomes - np.stack(
-        [ours[0], np.broadcast_to(history[-1], outcomes.shape), peer.forecast(history, steps)]
-    )
-    lengths = coming.steps.copy()
-    lengths[0] = panel.window(rows - 1, rows + 1).head(2).steps[1]
-    on_time = np.abs(np.cumsum(lengths) / (panel.dt * np.arange(1, steps + 1)) - 1) <= 0.25
-    counts = (on_time & np.logical_and.accumulate(lengths > 0))[:, None] & ~np.isnan(errors).any(axis=0)
-    return np.where(counts, [counts, *errors**2, (ours[1] <= outcomes) & (outcomes <= ours[2])], 0.0)
+    found: Fit
+    errors: Array
+    peer: Autoregressions
+
+    def scores(self, panel: Panel, rows: int, steps: int, level: float, rng: np.random.Generator) -> Array:
+        """(5, steps, d): whether each outcome counts, three squared errors, and whether its band held it."""
+        found, d = self.found, len(panel.names)
+        kept = [panel.names.index(name) for name in found.names]
+        chunk = panel.window(0, rows).tail(HISTORY)
+        values = chunk.values[:, [*kept, *range(d, chunk.values.shape[1])]]
+        past = replace(conditioning.recent(found), chunk=replace(chunk, values=values))
+        futures = Futures(found, past, forecasts.size("steps", steps, found), None, rng)
+        ours, shares = np.full((3, steps, d), np.nan), [(1 - level) / 2, (1 + level) / 2]
+        ours[0][:, kept] = futures.mean
+        ours[1:, :, kept] = futures.quantiles(shares, list(range(len(kept))), DRAWS, self.errors)
+
+        coming = panel.window(rows - 1, rows + steps).head(steps + 1)
+        outcomes, lengths, history = coming.values[1:, :d], coming.steps[1:], _filled(chunk.values[:, :d])
+        walk = np.broadcast_to(history[-1], outcomes.shape)
+        errors = outcomes - np.stack([ours[0], walk, self.peer.forecast(history, steps)])
+        on_time = np.abs(np.cumsum(lengths) / (panel.dt * np.arange(1, steps + 1)) - 1) <= 0.25
+        counts = (on_time & np.logical_and.accumulate(lengths > 0))[:, None] & ~np.isnan(errors).any(axis=0)
+        return np.where(counts, [counts, *errors**2, (ours[1] <= outcomes) & (outcomes <= ours[2])], 0.0)
 
 
 @dataclass(frozen=True)

@@ -61,17 +61,29 @@ def markov(model: Model) -> bool:
     return model.lags == 1 and not len(model.drivers.effect) and not model.measurement_var.any()
 
 
-def expected(fit: Fitted, history: History, lengths: Array) -> Array:
-    """The forecast from each row, over its own length of time, in the data's units."""
-    recursion, d = fit._recursion, len(fit.names)
+def targets(chunk: Chunk, steps: int) -> tuple[Index, Index]:
+    """For each row: the row `steps` later, or else the last before a break; and the steps left over."""
+    rows = np.arange(len(chunk.steps))
+    ends = np.flatnonzero(np.r_[chunk.steps[1:] == 0, True])
+    reached = np.minimum(rows + steps, ends[ends.searchsorted(rows)])
+    return reached, rows + steps - reached
+
+
+def expected(fit: Fitted, history: History, steps: int) -> Array:
+    """The forecast from each row of the one `steps` later, in the data's units."""
+    recursion, chunk, d, dt = fit._recursion, history.chunk, len(fit.names), fit.model.dt
+    reached, beyond = targets(chunk, steps)
+    excess = np.cumsum(chunk.steps - dt)  # This adds no rounding where the steps are even.
+    lengths = steps * dt + excess[reached] - excess
+    # A holiday takes no time from the series, but the seasons move on.
+    elapsed = chunk.times[reached] + beyond * dt - chunk.times if history.timed else lengths
     alone = markov(fit.model) and (history.timed or not fit.model.baseline.coef.size)
     position = locate(fit, history, filtered=not alone)
     missing = np.isnan(position.states)
     with np.errstate(over="ignore", invalid="ignore"):
         rows = recursion.advance(np.where(missing, 0.0, position.states), lengths)
-        rows = finite(rows + position.levels(slice(None), lengths)) * fit._scale
+        rows = finite(rows + position.levels(slice(None), elapsed)) * fit._scale
     if missing.any():  # a row that stands alone has nothing to fill its gaps from
-        steps = max(round(np.median(lengths) / fit.model.dt), 1)
         rows[missing @ (np.linalg.matrix_power(recursion.transition != 0, steps)[:d].T)] = np.nan
     return rows
 
@@ -111,7 +123,8 @@ def locate(fit: Fitted, history: History, filtered: bool = True) -> Position:
 def _running_centres(recursion: Recursion, rows: Array, paths: Index) -> tuple[Array, Array]:
     """The posterior mean of each path's centre given its rows so far, and the last one's variance.
 
-    The prior is the scatter of the fit's own paths.
+    The prior's variance is the scatter of the fit's own paths, or the path's own squared distance from them
+    if that is larger (empirical Bayes), so that a path unlike them all is soon believed.
     """
     model, d = recursion.model, recursion.model.size
     seen = ~np.isnan(rows)
@@ -120,9 +133,12 @@ def _running_centres(recursion: Recursion, rows: Array, paths: Index) -> tuple[A
     # n rows of an autoregression that keeps a share r of itself are worth 1 + (n - 1)(1 - r)/(1 + r) draws.
     keeps = np.clip(recursion.transition.diagonal()[:d], 0, 1)
     information = (1 - keeps**2) * (1 + np.maximum(counts - 1, 0) * (1 - keeps) / (1 + keeps))
-    information = information * (scatter := np.var(model.path_centres, axis=0))
-    trust = np.where(keeps < 1, information / (1 + information), 1.0)
-    return model.centre + trust * totals / np.maximum(counts, 1), (1 - trust[-1]) * scatter
+    offsets = totals / np.maximum(counts, 1)
+    ratio = np.maximum(information * np.var(model.path_centres, axis=0), information * offsets**2 - 1)
+    trust = np.where(keeps < 1, ratio / (1 + ratio), 1.0)
+    return model.centre + trust * offsets, np.divide(
+        trust[-1], information[-1], where=keeps < 1, out=0 * keeps
+    )
 
 
 def _later(baseline: Baseline, phases: Array, lengths: Array) -> Array:

@@ -1,8 +1,11 @@
 """What a model implies. Every factorisation is taken in standard units, so the data's units cannot matter."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cvxou.checks import EPS, Array
 from cvxou.estimation.discretisation import flow
@@ -50,6 +53,17 @@ class Recursion:
         """The change in the state when each series really moves by 1: in itself and its last increment."""
         size, d = len(self.transition), self.model.size
         return np.eye(size, d) + (self.model.lags > 1) * np.eye(size, d, -d)
+
+    def step(self, states: Array) -> Array:
+        """transition @ states. Past the series and their newest increment, it mostly moves the memory along."""
+        d = self.model.size
+        if self.model.lags == 1:
+            return self.transition @ states
+        return np.concatenate([self.transition[: 2 * d] @ states, self._shift @ states])
+
+    @cached_property
+    def _shift(self) -> Any:
+        return csr_array(self.transition[2 * self.model.size :])
 
     def advance(self, states: Array, lengths: Array) -> Array:
         """The expected series after each state's own length of time, one binary digit at a time."""

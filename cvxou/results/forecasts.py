@@ -62,8 +62,7 @@ def predict(fit: Fitted, x: Any, steps: int = 1, *, path: Any = None, inputs: An
         raise ValueError(f"steps must be at most {MAX_CELLS:,}")
     rows, table = np.empty((len(order), len(fit.names))), new_data.as_frame(x, fit.names)
     if len(order):
-        reached, beyond, lengths = labels.targets(chunk, steps, fit.model.dt)
-        rows[order] = conditioning.expected(fit, history, lengths)
+        rows[order] = conditioning.expected(fit, history, steps)
     if table is None:
         if places := new_data.among_columns(fit, np.shape(x)[-1:])[: len(fit.names)]:
             kept, rows = rows, np.full((len(rows), len(fit.columns)), np.nan)
@@ -73,6 +72,7 @@ def predict(fit: Fitted, x: Any, steps: int = 1, *, path: Any = None, inputs: An
     if not hasattr(x, "iloc"):
         return type(x)(rows, list(columns), orient="row")
     if len(order):
+        reached, beyond = conditioning.targets(chunk, steps)
         clock, moved = fit.clock if history.timed else None, (order != np.arange(len(order))).any()
         index = labels.later(index[order] if moved else index, reached, beyond, clock, chunk.times[reached])
         index = index[np.argsort(order)] if moved else index
@@ -195,7 +195,7 @@ def score(fit: Fitted, data: Any, **reading: Any) -> float:
 
     def squared_errors(chunk: Chunk) -> Array:
         chunk = replace(chunk, values=chunk.values[:, columns])
-        ours = conditioning.expected(light, History(chunk, timed, centres), np.roll(chunk.steps, -1))
+        ours = conditioning.expected(light, History(chunk, timed, centres), 1)
         ends = np.flatnonzero(chunk.steps)
         ends = ends[ends >= max(chunk.lead, 1)]
         errors = chunk.values[ends, :d] - np.stack([ours[ends - 1], chunk.values[ends - 1, :d]])

@@ -16,8 +16,8 @@ HISTORY = 1024
 """The rows of a history that a forecast uses."""
 LONGEST_GAP = 100
 """A series that has been missing for longer is taken to be no more uncertain for that."""
-MAX_DRAWN = 2 * 10**7
-"""The most steps, over all futures, that are drawn for one forecast's bands."""
+MAX_DRAWN = 5 * 10**8
+"""The most values, over all futures, steps and entries of the state, that are drawn for one forecast."""
 DRIFT_CELLS = 2**21
 """Futures share their draws of the drift when one each would take more values than this."""
 
@@ -47,38 +47,40 @@ class Futures:
         shocks[:, d:] += self._surprises[self.rng.integers(len(self._surprises), size=self.steps)]
         return self._rows(shocks)
 
-    def quantiles(self, shares: list[float], series: list[int], draws: int) -> Array:
-        """(shares, steps, series): quantiles over futures, each with shocks and an error in the drift.
+    def quantiles(
+        self, shares: list[float], series: list[int], draws: int, errors: Array | None = None
+    ) -> Array:
+        """(shares, steps, series): quantiles over futures, each with shocks and one of the `drift_errors`.
 
         To first order, that error adds (error @ state) to each step, which the recursion then carries on.
+        Each future is a column of `spread`, which its shocks build up, and of `bias`, which its errors do.
         """
         recursion, rng, law, d = self.fit._recursion, self.rng, self._shocks, len(self.fit.names)
-        drawn = min(self.steps, self._settling)
-        if drawn * draws > MAX_DRAWN:
-            raise ValueError(
-                f"steps times draws must be at most {MAX_DRAWN:,} for a fit that settles so slowly"
-            )
-        errors = drift_errors(self.fit, draws, rng)
+        mean, drawn = self.position.states[-1], min(self.steps, self._settling)
+        if drawn * draws * len(mean) > MAX_DRAWN:
+            most = MAX_DRAWN // (draws * len(mean))
+            raise ValueError(f"this fit settles so slowly that {draws:,} draws reach at most {most:,} steps")
+        errors = drift_errors(self.fit, draws, rng) if errors is None else errors
         groups, own = errors.shape[:2]
         draws = groups * -(-draws // groups)
         signs, enters = rng.choice([-1.0, 1.0], (draws, 1)), recursion.enters
         offsets = self._sample[rng.integers(len(self._sample), size=draws)] / np.sqrt(self.fit.steps)
-        mean, variance = self.position.states[-1], np.tile(law.variance, (draws, 1))
-        spread, bias = np.zeros((2, draws, len(mean)))
-        spread[:, :d] = self._unseen(draws)
-        levels = np.sqrt(self.position.centre_var) * rng.standard_normal((draws, d))
-        bias[:, :d] = -levels  # the row is known, so an error in its level is the opposite one in its state
-        found = np.empty((len(shares), self.steps, len(series)))
+        levels = (np.sqrt(self.position.centre_var) * rng.standard_normal((draws, d))).T
+        spread, bias = np.zeros((2, len(mean), draws))
+        # The row is known, so an error in its level is the opposite one in its state.
+        spread[:d], bias[:d] = self._unseen(draws).T, -levels
+        variance, found = law.variance, np.empty((len(shares), self.steps, len(series)))
         with np.errstate(over="ignore", invalid="ignore"):
             for k in range(drawn):
                 shocks, variance = law.draw(rng.integers(len(law.jumps), size=draws), variance)
-                shocks = np.c_[shocks, self._surprises[rng.integers(len(self._surprises), size=draws)]]
-                pushes = (mean + spread)[:, :own].reshape(groups, -1, own) @ errors
-                bias = bias @ recursion.transition.T + (signs * pushes.reshape(draws, d) + offsets) @ enters.T
-                spread = spread @ recursion.transition.T
-                rows = ((spread + bias)[:, :d] + levels)[:, series] + shocks @ recursion.impact[series].T
-                found[:, k] = np.quantile(np.sort(rows.T), shares, axis=1)
-                spread += shocks @ recursion.gain.T
+                shocks = np.c_[shocks, self._surprises[rng.integers(len(self._surprises), size=draws)]].T
+                pushes = (mean[:own] + spread[:own].T).reshape(groups, -1, own) @ errors
+                bias = recursion.step(bias)
+                bias[: 2 * d] += enters[: 2 * d] @ (signs * pushes.reshape(draws, d) + offsets).T
+                spread = recursion.step(spread)
+                rows = spread[series] + bias[series] + levels[series] + recursion.impact[series] @ shocks
+                found[:, k] = np.sort(rows)[:, np.multiply(shares, draws).astype(int)].T
+                spread += recursion.gain @ shocks
                 mean = recursion.transition @ mean + recursion.gain @ self._known[k]
             found[:, drawn:] = found[:, drawn - 1 : drawn]
             return finite(self.mean[:, series] + found * self.fit._scale[series])

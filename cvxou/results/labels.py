@@ -5,19 +5,8 @@ from typing import Any
 import numpy as np
 
 from cvxou.checks import Array, Index
-from cvxou.data import Chunk
 from cvxou.data.clock import Clock
 from cvxou.data.rows import show
-
-
-def targets(chunk: Chunk, steps: int, dt: float) -> tuple[Index, Index, Array]:
-    """For each row: the row `steps` later, or else the last before a break; the steps left; and the time."""
-    rows = np.arange(len(chunk.steps))
-    ends = np.flatnonzero(np.r_[chunk.steps[1:] == 0, True])
-    reached = np.minimum(rows + steps, ends[ends.searchsorted(rows)])
-    beyond = rows + steps - reached
-    excess = np.cumsum(chunk.steps - dt)  # adds no rounding where the steps are even
-    return reached, beyond, steps * dt + excess[reached] - excess[rows]
 
 
 def later(index: Any, reached: Index, beyond: Index, clock: Clock | None, times: Array) -> Any:

@@ -3,7 +3,8 @@
 Each series' variance h follows a GARCH(1, 1) recursion in which no shock counts for more than CUT noise
 levels (Muler and Yohai's bounded form). Past innovations over their own sqrt(h) are resampled a row at a
 time, which keeps their skew, tails and correlations. A shock beyond CUT is a jump, and keeps its own size.
-Where it fits better, h is instead constant between sudden changes.
+Where it fits better, h is instead constant between sudden changes. A crisis shows in many series at once,
+sooner than in any one, so every h is multiplied by a factor that follows their mean squared score.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxou.checks import Array, Index
-from cvxou.estimation.filter import CUT
+from cvxou.estimation.filter import CUT, moving_average
 from cvxou.estimation.model import Model
 from cvxou.runtime import kernel
 from cvxou.simulation import covariance_root
@@ -25,6 +26,8 @@ TAILS, SCALE = 6, 4.7
 Gaussian shocks are best fitted by their own variance."""
 LEAP = 4.0
 """Regimes are watched for a doubling or a halving of the noise level."""
+DECAY = 0.97
+"""Of the common factor's moving average: RiskMetrics' value for forecasts of a month."""
 LEAST = 200
 """A sample of fewer shocks than this says little of its tails, so Gaussian ones make up the number."""
 FLOOR = 1e-4
@@ -106,6 +109,7 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     if best.max() <= np.log(d):
         return Shocks.steady(sample)
     (reaction, persistence), variances = GRID[chosen].T, variances.T
+    variances = variances * _common_factor(innovations**2 / variances[:-1])[:, None]
 
     scores = innovations / np.sqrt(variances[:-1])
     for j in np.flatnonzero(np.isnan(scores).any(axis=0)).tolist():  # a missing cell borrows another
@@ -120,6 +124,12 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     centred = ordinary - _bias(ordinary, jumps / np.sqrt(variances[-1]))
     ordinary = centred * np.sqrt(np.sum(ordinary**2, axis=0) / np.maximum(np.sum(centred**2, axis=0), FLOOR))
     return Shocks(ordinary, jumps, growth, (1 - persistence) * usual, variances[-1])
+
+
+def _common_factor(squares: Array) -> Array:
+    """Before each row of squared scores, and after the last: the moving average of their mean, about 1."""
+    squares = np.nanmean(np.minimum(squares, CUT**2), axis=1)
+    return 1 + moving_average(np.r_[squares / max(squares.mean(), FLOOR) - 1, 0], DECAY)
 
 
 def _bias(ordinary: Array, jumps: Array) -> Array:
@@ -171,9 +181,8 @@ def _regimes(squares: Array, first: float, alarm: float, variances: Array) -> No
             h += (min(square, CUT**2 * h) - h) / weight
             for side in range(2):
                 run, change = runs[side], LEAP if side else 1 / LEAP
-                gain = (TAILS + 1) / 2 * np.log((SCALE + ratio) / (SCALE + ratio / change)) - np.log(
-                    change
-                ) / 2
+                fit = (TAILS + 1) * np.log((SCALE + ratio) / (SCALE + ratio / change))
+                gain = (fit - np.log(change)) / 2
                 run[0], run[1], run[2] = run[0] + min(gain, alarm / 2.5), run[1] + 1, run[2] + square
                 run[3] = max(run[3], square)
                 if run[0] > alarm:

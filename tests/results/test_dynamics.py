@@ -64,7 +64,7 @@ def test_a_singular_drift_trends(altered):
     assert fit.forecast(10).mean.loc[10, "rain"] == pytest.approx(12 + 2)
     with pytest.raises(ValueError, match="not stable"):
         fit.stationary_cov()
-    with pytest.raises(ValueError, match="steps times draws"):
+    with pytest.raises(ValueError, match="settles so slowly"):
         fit.forecast(10**6)
 
 
