@@ -1,12 +1,12 @@
 """What the likelihood says of each edge when the chosen edges, and no others, adjust to it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from cvxou.checks import Array, Index, Mask
 from cvxou.convex.loss import Loss
+from cvxou.runtime import cached_property
 
 BATCH = 2**20
 """The most values gathered at once."""

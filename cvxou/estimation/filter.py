@@ -25,6 +25,7 @@ class Filtered:
     residuals: Array
     """The innovations with their jumps; NaN if there is no step or the cell is missing."""
     states: Array
+    basis: Array
     drivers: Array
     flags: NDArray[np.int8]
     used: Mask
@@ -128,7 +129,7 @@ class Filter:
             unseen,
             sizes,
         )
-        return Filtered(design, expected, states, drivers, flags, used, bins, ratios, unseen, sizes)
+        return Filtered(design, expected, states, basis, drivers, flags, used, bins, ratios, unseen, sizes)
 
 
 def rows_by_bin(bins: Index, count: int) -> list[Index | slice]:

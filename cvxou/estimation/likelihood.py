@@ -6,7 +6,6 @@ step, which leaves one Kronecker product and so a problem of the paper's form (1
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -79,50 +78,47 @@ class Likelihood:
             pulls = precisions @ loadings
             precisions -= (1 - DRIVER_WEIGHT) * pulls @ np.linalg.solve(loadings.T @ pulls, pulls.mT)
         self.precisions = precisions * bin_weights[:, None, None]
-        self.cross = data.cross
+        cross = data.cross
         shares = (data.counts / data.counts.sum())[:, None, None]
         self.start, self.weight = None, bin_weights[0]
         if data.panel:
             noise = np.sum(covariances * shares, axis=0)
             self.start = StationaryStart(data, noise) if StationaryStart.holds(model, data) else None
-            self.cross = self.cross + adjustment(model, data, noise, self.start) * shares
+            cross = cross + adjustment(model, data, noise, self.start) * shares
         if scatter:  # slow subjects stray further and so count for more, which has the form of Pope's bias
-            self.cross = self.cross.copy()
-            self.cross[..., : model.size] -= (
+            cross = cross.copy()
+            cross[..., : model.size] -= (
                 scatter * steps.noise[typical] @ pope_bias(model, data, 0) * shares
             )
-
-    def residual_cross(self, point: Point) -> Array:
-        """The sum of residual z' in each bin."""
-        return self.cross - self.data.response @ (point.moves - self.data.moves) @ self.data.gram
-
-    @cached_property
-    def information(self) -> Array:
+        self.score = data.catch_up[:, None] * (self.precisions @ cross)
+        root = data.seen_root * data.catch_up
+        self.information = root.T @ self.precisions @ root
         """What one step says of its own expected increment, when the filter hides part of it."""
-        return self.data.catch_up[:, None] * (self.precisions @ self.data.response)
+
+    def pull(self, point: Point) -> Array:
+        """In each bin, the sum of precision residual z'."""
+        return self.score - self.information @ (point.moves - self.data.moves) @ self.data.gram
 
     def rise(self, before: Point, after: Point) -> float:
         """How much the value grows between two points."""
         change = after.moves - before.moves
-        pull = self.data.catch_up[:, None] * (self.precisions @ self.residual_cross(before))
-        rise = float(np.vdot(self.information @ change @ self.data.gram / 2 - pull, change))
+        rise = float(np.vdot(self.information @ change @ self.data.gram / 2 - self.pull(before), change))
         if self.start:
             rise += self.weight * (self.start.value(after.moves[0]) - self.start.value(before.moves[0]))
         return rise
 
-    def _sums(self, point: Point) -> tuple[Array, Array]:
-        """The sums of z z' and of residual z', with what a stationary start adds to them."""
-        gram, cross, moves = self.data.gram, self.residual_cross(point), point.moves[0]
-        return (
-            (gram + self.start.gram(moves), cross + self.start.cross(moves)) if self.start else (gram, cross)
-        )
+    def _gram(self, point: Point) -> Array:
+        """The sum of z z', with what a stationary start adds to it."""
+        return self.data.gram + self.start.gram(point.moves[0]) if self.start else self.data.gram
 
     def quadratic(self, point: Point) -> Quadratic:
         data, model, d = self.data, point.model, point.model.size
         lengths, coef = data.lengths[:, None, None], model.coef
         shares = np.where(model.fast[:, None], model.dt, lengths)
-        gram, cross = self._sums(point)
-        pull = shares * data.catch_up[:, None] * (self.precisions @ cross)
+        gram, pull = self._gram(point), self.pull(point)
+        if self.start:
+            pull += self.precisions @ self.start.cross(point.moves[0])
+        pull *= shares
         back = point.transitions[2::-1].mT * WEIGHTS[:, None, None, None]
         gradient = (back.sum(axis=0) @ pull).sum(axis=0)
         gram, precision = gram * lengths, self.information * shares * shares.mT / lengths
@@ -159,7 +155,7 @@ class Likelihood:
         rows = np.einsum("sbki,tbki->stbi", back, (self.information * shares * shares.mT) @ back)
         carry[..., :d] += np.eye(d)
         columns = np.empty((3, 3, *data.gram.shape[:2]))
-        gram = self._sums(point)[0]
+        gram = self._gram(point)
         columns[...] = gram.diagonal(0, 1, 2)
         columns[..., :d] = np.einsum("sbjk,tbjk->stbj", carry, carry @ gram)
         rows *= np.outer(WEIGHTS, WEIGHTS)[:, :, None, None]

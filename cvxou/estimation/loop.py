@@ -89,7 +89,7 @@ class Loop:
                 break
             before_noise = latest if name == "noise" else before_noise
             state = replace(state, model=self._noise_refitted(state.model, latest))
-            latest = self.agree(state, Penalty(), afresh=name not in ("volatility", "subjects", "noise"))
+            latest = self.agree(state, Penalty(), afresh=name not in ("volatility", "subjects") and not state.model.measurement_var.any())
         return latest, checks, before_noise
 
     def agree(self, state: State, penalty: Penalty, afresh: bool = False, tol: float = 0.3) -> Round:

@@ -8,13 +8,13 @@ over the step]. All but X are held constant over a step.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import exprel
 
 from cvxou.checks import Array, Mask
 from cvxou.estimation.discretisation import Flow, flow
+from cvxou.runtime import cached_property
 
 
 def _nothing() -> Array:

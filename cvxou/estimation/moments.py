@@ -105,6 +105,8 @@ class Moments(Additive):
     """If paths have their own levels: for each chunk, its first path and each path's sum of [state, 1]."""
     blocks: Array
     """(BLOCKS, d + 2): the sum of [state, time, 1] in each block of time."""
+    waves: Array
+    """The sum of the seasonal columns' increments, times [those increments, the state's], over the step."""
     jumps: JumpSums
     pieces: tuple[Piece, ...]
 
@@ -165,9 +167,19 @@ class Pass:
             panel,
             path_totals,
             block_sums(states, times, *self.span),
+            self._waves(chunk, result),
             jumps,
             pieces,
         )
+
+    def _waves(self, chunk: Chunk, result: Filtered) -> Array:
+        model = self.filter.model
+        count = 2 * len(model.baseline.frequencies)
+        if not count:
+            return np.zeros((0, model.size))
+        rows = chunk.lead + np.flatnonzero(result.used[chunk.lead :])
+        moves = np.diff(np.hstack([result.basis[:, :count], result.states]), axis=0)[rows - 1]
+        return (moves[:, :count].T / chunk.steps[rows]) @ moves
 
     def _centred(self, design: Array, paths: Index, used: Mask) -> PanelSums:
         """Remove each path's own mean from the design."""

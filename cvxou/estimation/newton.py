@@ -1,7 +1,6 @@
 """The Solve half of the loop: proximal Newton steps on the penalised likelihood of one pass's sums."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -16,6 +15,7 @@ from cvxou.estimation.model import Model
 from cvxou.estimation.persistence import Persistence, unit_root_tests
 from cvxou.estimation.regression import Regression
 from cvxou.estimation.state import State
+from cvxou.runtime import cached_property
 from cvxou.solvers import solve
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
@@ -73,7 +73,11 @@ class Newton:
         weights = prior.first_weights(loss, state.pattern) * levels[:, None]
         weights[:, : model.size] *= self.persistence.spurious
         euler = replace(euler, coef=minimise(loss, weights, own * quadratic.units) / quadratic.units)
-        return replace(state, model=start.logarithm(replace(model, coef=euler.coef), step, data.dof @ short))
+        # Large edges that cancel in Euler's transition need not do so in the exact one.
+        starts = [start.logarithm(replace(model, coef=coef), step, data.dof @ short) for coef in (euler.coef, own)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            misfit = data.residual_square(Point(starts[0], data.lengths).moves)[short].sum(axis=0).diagonal()
+        return replace(state, model=starts[0 if np.all(misfit <= 4 * square) else 1])
 
     def __call__(self, state: State, penalty: Penalty, tol: float, steps: int = 30) -> Estimate:
         """Step until no entry moves by `tol` standard errors."""
@@ -99,13 +103,13 @@ class Newton:
                     after = Point(replace(model, coef=coef / units), data.lengths)
                     rise = likelihood.rise(point, after)
                 rise += _size(penalty, weights, coef) - _size(penalty, weights, quadratic.coef)
-                if rise < 0.1 or ridge > 1e6:
+                if rise < 0.1 or ridge > 1e30:
                     break
-                loss = quadratic.loss(ridge := max(100 * ridge, 1e-4) if ridge < 0.01 else 4 * ridge)
+                loss = quadratic.loss(ridge := max(100 * ridge, 1e-4) if not 0.01 < ridge < 1000 else 4 * ridge)
             change = coef - quadratic.coef
             moved = np.sqrt(np.abs(change * loss.curvature(change)).max())
             estimate = Estimate(replace(state, model=after.model), likelihood, after, loss, units, weights)
-            ridge = max(ridge / 4, self.least_ridge)
+            ridge = np.clip(ridge / 4, self.least_ridge, 1000)
             if np.vdot(change, last) < -0.5 * np.vdot(last, last):  # it swings, so go half way
                 after = Point(replace(model, coef=(coef - change / 2) / units), data.lengths)
             point, last = after, change

@@ -1,5 +1,6 @@
 """A first look at the data: their scale, a model with no edges, and series that repeat the others."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,6 @@ from cvxou.data import Chunk, Panel
 from cvxou.estimation.discretisation import step_histogram, step_lengths
 from cvxou.estimation.model import Model
 from cvxou.linalg import unit_diagonal
-from dataclasses import replace
 
 ROWS = 1000
 """The pilot sees this many rows from each end, or more if there are many series."""

@@ -5,6 +5,8 @@ estimate m and precision c lands at b under an l1 weight of c |m - b|. So a weig
 to its Bayes estimate, and the problem stays convex and certifiable.
 """
 
+import os
+
 import numpy as np
 from scipy.special import chdtri, ndtri
 
@@ -13,7 +15,6 @@ from cvxou.convex.loss import Loss
 from cvxou.estimation.conditional import Conditional, conditional
 from cvxou.estimation.persistence import Persistence
 from cvxou.estimation.spike_and_slab import posterior
-import os
 
 MARGIN = float(os.environ.get("MG", 4))
 LO, HI = float(os.environ.get("LO", 0.3)), float(os.environ.get("HI", 0.5))
@@ -42,7 +43,7 @@ def adaptive_weights(
     sizes, edges = units[:, : lags * d].reshape(d, lags, d)[own, :, own], pattern[:, :d] == 1
     if edges.any():
         grouped = (part[:, : lags * d].reshape(d, lags, d).mT[edges] for part in (coef, gradient))
-        (values, pulls), targets = grouped, np.nonzero(edges)[0]
+        (values, pulls), (targets, sources) = grouped, np.nonzero(edges)
         spreads = np.sqrt(loss.row_scale[:, None, None] * loss.gram.diagonal()[: lags * d].reshape(lags, d).T)
         some = Conditional(found.estimates[edges], found.precisions[edges])
         # An unlikely edge that is out stays out by a margin. One that is in has its weight doubled, so that of
@@ -51,7 +52,11 @@ def adaptive_weights(
         margins = np.where(values.any(axis=1, keepdims=True), 2 * (np.abs(pulls) + errors), MARGIN * spreads[edges])
         by_lag = np.abs(some.pulls) + margins
         likely, shrinking = _edge_weights(some, sizes[targets], persistence.spurious[edges] * (null_variance(some.chi_squares, lags) if empirical_null else 1.0))
-        by_lag[likely] = shrinking
+        # Collinear sources that are all out each look likely, so only a target's best one enters at a time.
+        entering = np.zeros((d, d))
+        entering[targets[likely], sources[likely]] = (some.chi_squares * ~values.any(axis=1))[likely]
+        admitted = values[likely].any(axis=1) | (entering.argmax(axis=1)[targets[likely]] == sources[likely])
+        by_lag[likely[admitted]] = shrinking[admitted]
         for lag in range(lags):
             weights[:, lag * d : (lag + 1) * d][edges] = by_lag[:, lag]
     rates = own[(pattern.diagonal() == 0) & ~fast]

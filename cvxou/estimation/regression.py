@@ -8,6 +8,7 @@ from cvxou.checks import Array
 from cvxou.estimation.filter import Filter
 from cvxou.estimation.model import Model
 from cvxou.estimation.moments import Moments, PanelSums, path_table
+from cvxou.runtime import cached_property
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Regression:
     """d x d: the share of a step's noise that the innovation shows."""
     catch_up: Array
     """(d,): a filtered state lags behind a steady push, which makes the innovation show it this many times."""
+    increment_var: Array
+    """(d,): the mean square of the raw increments."""
     panel: PanelSums | None
     """If each path has its own level."""
 
@@ -38,14 +41,15 @@ class Regression:
     def steps(self) -> float:
         return float(self.dof.sum())
 
-    @property
-    def response(self) -> Array:
-        """d x d: how the innovation answers a steady error in the expected increment."""
-        return self.seen * self.catch_up
+    @cached_property
+    def seen_root(self) -> Array:
+        """The square root of `seen`, by its series. With it on both sides, a precision stays positive."""
+        hidden = np.eye(len(self.seen)) - self.seen
+        return self.seen + hidden / 2 - hidden @ (hidden + hidden @ hidden / 2) / 8 if hidden.any() else self.seen
 
     def residual_square(self, moves: Array) -> Array:
         """The sum of innovation innovation' that these moves would leave."""
-        change = self.response @ (moves - self.moves)
+        change = (self.seen * self.catch_up) @ (moves - self.moves)
         half = (change @ self.gram / 2 - self.cross) @ change.mT
         return self.square + half + half.mT
 
@@ -79,6 +83,7 @@ def regression(moments: Moments, walk: Filter, constant: bool) -> Regression:
         unseen,
         seen,
         catch_up,
+        moments.sizes[3] / np.maximum(moments.sizes[4], 1),
         moments.panel if paths else None,
     )
 
@@ -103,14 +108,27 @@ def pope_bias(model: Model, data: Regression, means: int) -> Array:
     return total
 
 
-def levelled(model: Model, moments: Moments, walk: Filter, constant: bool) -> Model:
-    """The model with its level refitted: least squares of the filtered states on the basis.
+def _level_change(model: Model, gram: Array, cross: Array, waves: Array) -> Array:
+    """(d, k): least squares of the filtered states on the basis, which is efficient for a reverting series.
 
-    That is as efficient as generalised least squares for such columns (Grenander and Rosenblatt, 1957).
+    A trend or a random walk would leak into the seasons. So for those columns, each series' increments count
+    too, with the weight that its own rate gives them (Prais and Winsten, 1954).
     """
+    count, d = len(waves), model.size
+    if not count:
+        return np.linalg.lstsq(gram, cross, rcond=1e-9)[0].T
+    weights = np.maximum(model.drift.diagonal(), 1 / gram.max()) ** -2
+    grams, crosses = np.tile(gram + 1e-9 * gram.max() * np.eye(len(gram)), (d, 1, 1)), cross.T.copy()
+    grams[:, :count, :count] += weights[:, None, None] * waves[:, :count]
+    crosses[:, :count] += weights[:, None] * waves[:, count:].T
+    return np.linalg.solve(grams, crosses[..., None])[..., 0]
+
+
+def levelled(model: Model, moments: Moments, walk: Filter, constant: bool) -> Model:
+    """The model with its level and its velocity refitted."""
     (d, p), totals = model.coef.shape, np.tensordot(walk.lengths, moments.products, 1)
     level = slice(p, -d if constant else -d - 1)
-    change = np.linalg.lstsq(totals[level, level], totals[level, :d], rcond=1e-9)[0].T
+    change = _level_change(model, totals[level, level], totals[level, :d], moments.waves)
     columns = model.baseline.coef.shape[1]
     model = replace(model, baseline=replace(model.baseline, coef=model.baseline.coef + change[:, :columns]))
     if len(model.path_centres):

@@ -1,7 +1,6 @@
 """The innovations of the first rows, in the forms that the terms' tests need."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,6 +10,7 @@ from cvxou.data import Panel
 from cvxou.estimation.moments import Moments, Pass, Piece
 from cvxou.estimation.noise import is_correlated
 from cvxou.estimation.state import State
+from cvxou.runtime import cached_property
 
 LEVEL = 0.001
 """The size of each test. There are about ten, so clean data gain a term in about one fit of a hundred."""
@@ -80,6 +80,12 @@ class Sample:
         root = (vectors / np.sqrt(np.maximum(values, 1e-4))) @ vectors.T
         known = np.linalg.qr(root @ (loadings / np.sqrt(covariance.diagonal())[:, None]))[0]
         return self.innovations @ (root - root @ known @ known.T).astype(np.float32)
+
+    @property
+    def uncorrelated(self) -> bool:
+        """Whether `white` is so. Too few steps cannot be whitened."""
+        walk = self.walk.filter
+        return self.count >= 3 * self.size or not is_correlated(walk.covariances[walk.typical])
 
     def pairs(self, lag: int) -> tuple[float, float]:
         """The number of pairs of steps this far apart, and their innovations' expected sum of products.

@@ -36,8 +36,7 @@ def adjustment(model: Model, data: Regression, noise: Array, start: "StationaryS
         return -noise @ np.linalg.solve(start.covariances(space.transition)[1], noise @ uneven)
     echo[:, :own] = np.tensordot(counts, echoes, 1)
     # A random walk's noise is the most that the paths can have, which keeps the adjustment bounded.
-    most = data.residual_square(0 * data.moves).sum(axis=0).diagonal() / data.steps
-    roots = np.sqrt(np.minimum(most / noise.diagonal(), 1.0)) if model.lags == 1 else np.ones(d)
+    roots = np.sqrt(np.minimum(data.increment_var / noise.diagonal(), 1.0))
     return data.seen @ (noise * roots * roots[:, None]) @ echo * (1 - 1 / paths.sum())
 
 

@@ -27,12 +27,12 @@ MODULES = {
     "season": season,
     "trend": trend,
     "shift": shift,
-    "volatility": volatility,
+    "subjects": subjects,
     "noise": measurement,
     "correlation": correlation,
     "hidden": hidden,
     "memory": memory,
-    "subjects": subjects,
+    "volatility": volatility,
 }
 
 TERMS = tuple(name for name in MODULES if name not in ("levels", "correlation"))

@@ -34,7 +34,8 @@ def _own(sample: Sample) -> Check:
     squares[0] = squares[0] / np.maximum(sample.pairs(1)[0] ** -1 / sample.echo.errors**2, 0.1)
     totals, lags = np.cumsum(squares, axis=0), np.arange(1, CROSS_LAGS + 1)
     tails = chdtrc(lags * sample.size, totals.sum(axis=1)), sample.size * chdtrc(lags, totals.max(axis=1))
-    return Check(float(totals[-1].mean() / CROSS_LAGS), min(2 * CROSS_LAGS * float(np.min(tails)), 1.0))
+    least = np.min(tails if sample.uncorrelated else tails[1])
+    return Check(float(totals[-1].mean() / CROSS_LAGS), min(2 * CROSS_LAGS * float(least), 1.0))
 
 
 def _cross(sample: Sample) -> Array:
@@ -56,7 +57,7 @@ def propose(sample: Sample) -> State | None:
     run = sample.count / max(np.sum(sample.rows.ratios == 0), 1)
     spans = 2 + 2 / (state.model.baseline.frequencies * state.model.dt)
     wanted = spans[spans <= MOST_LAGS].max(initial=USUAL_LAGS)
-    most = int(min(wanted, max(MOST_COLUMNS // d, 3), sample.count / 20, max(run / 4, 2)))
+    most = int(min(wanted, max(MOST_COLUMNS // d, 3), sample.count / 20, max(run / 10, 2)))
     if most < 2 or state.model.measurement_var.any() or state.cross_lags > CROSS_LAGS:
         return None
     present = np.sum(

@@ -1,4 +1,4 @@
-"""Seasons: lines in the innovations' periodogram, at the calendar's periods or at any other."""
+"""Seasons: lines in the periodogram, at the calendar's periods or at any other."""
 
 from dataclasses import replace
 
@@ -6,8 +6,9 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.special import gammaincc
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Index
 from cvxou.data import Panel
+from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Baseline
 from cvxou.estimation.moments import group_sums
 from cvxou.estimation.sample import LEVEL, Check, Sample
@@ -23,6 +24,9 @@ MOST_LINES = 60
 NEIGHBOURS = (8, 30)
 """A line must stand out from this many frequencies on each side."""
 
+BAND = 64
+"""Peaks are picked against the mean of a band of this many frequencies."""
+
 LEAST_CYCLES = 5
 """A season must repeat this often to be told from slow wandering, or twice if it is expected."""
 
@@ -31,24 +35,34 @@ SIDEBANDS = 0.02
 
 
 class Spectrum:
-    """The white innovations on an even grid of time, where paths that share a time are added."""
+    """The series on an even grid of time, where paths that share a time are added.
+
+    Each is prewhitened by its own last row. The innovations would not do, because a drift that is fitted
+    across many series can forecast a strong season, and so hide it.
+    """
 
     def __init__(self, sample: Sample) -> None:
-        rows, self.count = sample.rows, sample.count
+        rows, model = sample.rows, sample.state.model
         self.first, self.span = rows.times.min(), np.ptp(rows.times)
-        self.step = max(sample.state.model.dt, self.span / (8 * len(rows.times)))
-        self.slots = np.rint((rows.times - self.first) / self.step).astype(np.intp)
-        self.seen = np.bincount(self.slots, rows.used)
+        self.step = max(model.dt, self.span / (8 * len(rows.times)))
+        slots = np.rint((rows.times - self.first) / self.step).astype(np.intp)
+        used = rows.used & (rows.ratios * sample.walk.filter.lengths[rows.bins] < 3 * model.dt)
+        self.seen, self.count = np.bincount(slots, used), max(used.sum(), 1)
         self.length = next_fast_len(len(self.seen), real=True)
-        self.grid = self.gridded(sample.white)
+        later = rows.states.astype(np.float32)
+        later -= later.mean(axis=0)
+        earlier = np.roll(later, 1, axis=0)
+        later[~used] = earlier[~used] = 0.0
+        earlier *= _products(later, earlier) / _products(earlier, earlier)
+        later -= earlier
+        np.clip(later, -2 * CUT, 2 * CUT, out=later)
+        later /= np.sqrt(_products(later, later) / np.float32(self.count))
+        self.grid = later if np.array_equal(slots, np.arange(len(slots))) else group_sums(slots, later)
 
-    def gridded(self, rows: Array) -> Array:
-        return rows if np.array_equal(self.slots, np.arange(len(rows))) else group_sums(self.slots, rows)
-
-    def power(self, frequencies: Array, grid: Array) -> Array:
-        """For each frequency and series. It is exponential with mean 1 if there is no line."""
-        angles = 2 * np.pi * self.step * np.outer(frequencies, np.arange(len(grid))) % (2 * np.pi)
-        angles = angles.astype(np.float32)
+    def power(self, frequencies: Array) -> Array:
+        """For each frequency and series. It is exponential if there is no line."""
+        grid, turns = self.grid, self.step * np.outer(frequencies, np.arange(len(self.grid)))
+        angles = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
         return ((np.cos(angles) @ grid) ** 2 + (np.sin(angles) @ grid) ** 2) / self.count
 
     def strongest(self, expected: Array, present: Array) -> tuple[float, Check, bool]:
@@ -56,19 +70,22 @@ class Spectrum:
         transform = rfft(self.grid, self.length, axis=0)
         powers, unit = (transform.real**2 + transform.imag**2) / self.count, self.length * self.step
         powers[-1] /= 2  # at the highest frequency the transform is real, and its square has a longer tail
-        found = [(0.0, Check(0.0, 1.0), False)]
+        found, starts = [(0.0, Check(0.0, 1.0), False)], np.arange(0, len(powers), BAND)
+        rough = np.maximum(np.add.reduceat(powers, starts) / BAND, 1)
         searched = np.arange(len(powers)) / unit
         # A line beside another is that season changing its shape, which the memory can follow.
         beside = (np.abs(searched[:, None] - present) < 3 / unit + SIDEBANDS * present).any(axis=1)
         free = (searched * unit >= LEAST_CYCLES) & ~beside
         doubled = 1 + (2 * expected * self.step > 0.999)[:, None]
         for known, frequencies, power in (
-            (True, expected, self.power(expected, self.grid) / doubled),
+            (True, expected, self.power(expected) / doubled),
             (False, searched[free], powers[free]),
         ):
-            for k in sorted({*np.argsort(-power.sum(axis=1))[:3], *np.argsort(-power.max(axis=1))[:3]}):
-                ratios = power[k] / _background(powers, round(frequencies[k] * unit))
-                tails = gammaincc(len(ratios), ratios.sum()), len(ratios) * np.exp(-ratios.max())
+            places = np.minimum(np.rint(frequencies * unit).astype(np.intp), len(powers) - 1)
+            for k in _peaks(power, rough[places // BAND]):
+                around = _around(places[k], NEIGHBOURS[-1], len(powers))
+                ratios = power[k] / _background(powers, places[k])
+                tails = _pooled_tail(ratios.sum(), transform[around]), len(ratios) * np.exp(-ratios.max())
                 result = Check(float(ratios.mean()), min(4 * len(frequencies) * min(tails), 1.0))
                 found.append((float(frequencies[k]), result, known))
         # An expected line comes first, because it needs no frequency to be estimated.
@@ -80,30 +97,55 @@ class Spectrum:
         weighted = waves * self.seen[:, None]
         self.grid = self.grid - weighted @ (np.linalg.pinv(weighted.T @ waves, 1e-9) @ (waves.T @ self.grid))
 
-    def refined(self, frequency: float, sample: Sample) -> float:
-        """The top of the line. It is sought in the increments, since a fitted drift absorbs much of it."""
+    def refined(self, frequency: float) -> float:
+        """The top of the line, or a whole number of steps if the line is as high there, to within chance."""
         from scipy.optimize import minimize_scalar
 
-        increments = np.diff(sample.rows.states, axis=0, prepend=0) * sample.rows.used[:, None]
-        grid, width = self.gridded(increments / (increments.std(axis=0) + 1e-300)), 1 / self.span
+        width = 1 / self.span
+        floor = self.power(frequency + width * np.array([-9, -7, -5, -3, 3, 5, 7, 9])).mean(axis=0) + 1e-30
 
-        def lack(offset: float) -> float:
-            return -float(self.power(np.array([frequency + offset * width]), grid).sum())
+        def depth(offset: float) -> float:
+            return -float(np.sum(self.power(np.array([frequency + offset * width])) / floor))
 
-        top = frequency + width * minimize_scalar(lack, bounds=(-0.7, 0.7), options={"xatol": 1e-3}).x
-        # A whole number of steps is taken for the period if the line is as high there, to within chance.
-        whole = 1 / (max(round(1 / (top * self.step)), 2) * self.step)
-        ends = np.array([top, whole])
-        floor = self.power(top + width * np.array([-9, -7, -5, -3, 3, 5, 7, 9]), grid).mean(axis=0)
-        heights = self.power(ends, grid) @ (1 / (floor + 1e-300))
-        return whole if heights[0] - heights[1] < -np.log(LEVEL) and abs(top - whole) < width else top
+        top = minimize_scalar(depth, bounds=(-0.7, 0.7), options={"xatol": 1e-3})
+        whole = 1 / (max(round(1 / (frequency * self.step)), 2) * self.step)
+        offset = (whole - frequency) / width
+        near = abs(offset - top.x) < 1 and depth(offset) - top.fun < -np.log(LEVEL)
+        return whole if near else frequency + top.x * width
+
+
+def _products(left: Array, right: Array) -> Array:
+    return np.einsum("tj,tj->j", left, right) + np.float32(1e-30)
+
+
+def _peaks(power: Array, level: Array) -> list[int]:
+    """The frequencies that stand out most, in all the series together or in any one."""
+    ratios = power / level
+    return sorted({*np.argsort(-ratios.sum(axis=1))[:2], *np.argsort(-ratios.max(axis=1))[:2]})
+
+
+def _around(place: int, reach: int, count: int) -> Index:
+    near = np.arange(max(place - reach, 1), min(place + reach + 1, count))
+    return near[np.abs(near - place) > 1]
 
 
 def _background(powers: Array, place: int) -> Array:
     """Each series' spectrum around a line: the largest of 1 and the medians over a wide and a narrow band."""
-    bands = (np.r_[max(place - reach, 1) : max(place - 1, 1), place + 2 : place + reach + 1] for reach in NEIGHBOURS)
-    medians = [np.median(powers[band[band < len(powers)]], axis=0) for band in bands]
-    return np.maximum(np.max(medians, axis=0).astype(float) / np.log(2), 1)
+    bands = (np.sort(powers[_around(place, reach, len(powers))], axis=0) for reach in NEIGHBOURS)
+    return np.maximum(np.max([band[len(band) // 2] for band in bands], axis=0).astype(float) / np.log(2), 1)
+
+
+def _pooled_tail(total: float, neighbours: Array) -> float:
+    """The chance of this sum of the series' powers, given their coherence at the neighbouring frequencies.
+
+    It is Satterthwaite's gamma law, or the tail of the strongest common component if that is longer.
+    """
+    count, d = neighbours.shape
+    units = neighbours / (np.linalg.norm(neighbours, axis=0) + 1e-30)
+    coherence = float(np.linalg.norm(units @ units.conj().T)) ** 2 - d
+    excess = max(coherence - d * (d - 1) / count, 0) * count / (count - 1)
+    scale, largest = 1 + excess / d, min(1 + np.sqrt(excess), d)
+    return max(gammaincc(d / scale, total / scale), np.exp(min((d - total) / largest - 1, 0)))
 
 
 def _expected(spectrum: Spectrum, sample: Sample, present: Array) -> Array:
@@ -149,7 +191,7 @@ def propose(sample: Sample) -> State | None:
         frequency, result, known = spectrum.strongest(_expected(spectrum, sample, lines), lines)
         if not result.rejected:
             break
-        frequency = frequency if known else spectrum.refined(frequency, sample)
+        frequency = frequency if known else spectrum.refined(frequency)
         if np.any(np.abs(lines - frequency) * spectrum.span < 0.5):
             break
         spectrum.remove(frequency)
