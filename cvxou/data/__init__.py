@@ -1,11 +1,12 @@
 """From anything a user passes to ordered chunks. `reader.read` drives the stages:
 
-options, names                  the arguments, and columns by name
-sources, formats, text, header  arrays, frames, Dask collections and files, as parts that yield tables
-cells, columns, stamps, layout  what cells mean, and which columns are series, times and paths
-tables, rows, stream            batches of values, times and path labels, in order, here or on Dask
-clock, panel                    the time axis, and the chunks that every pass sees
-codes, survey                   what is missing, and the series and rows to keep
+options, names           the arguments, and columns by name
+sources, text, header    arrays, frames, Dask collections and files, as parts that yield tables
+cells, columns, stamps   what cells mean, and which columns are series, times and paths
+layout, tables, rows     tables as batches of values, times and path labels, in order
+stream                   passes over those batches, here or on Dask
+clock, panel             the time axis, and the chunks that every pass sees
+codes, survey            what is missing, and the series and rows to keep
 """
 
 from cvxou.data.clock import Clock

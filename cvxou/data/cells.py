@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvxou.data.names import advice
+from cvxou.data.names import advice, skip_advice
 
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "ND", ".", "..", "--", "?", ":")
-NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+GROUPED = {a: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{b}' \xa0]\d{{3}})+([{a}]\d*)?") for a, b in (".,", ",.")}
+"""For each decimal mark, a number with its thousands set apart."""
 NUMERAL = re.compile(r"[^\w#]{0,2}\d[\d.,' \xa0]*(?:[eE][+-]?\d+)?[^\w]{0,2}|[+-]?inf(?:inity)?", re.I)
 """Meant as a number, though it may have a comma, a currency sign or a percent sign."""
 SIGNS = "$€£¥%"
@@ -63,17 +65,10 @@ def text_of(column: pd.Series, missing: Iterable[str] = ()) -> pd.Series:
     return text.mask(text.str.lower().isin([*_MISSING, *missing]))
 
 
-def _grouped(mark: str) -> str:
-    """The pattern of a number with this decimal mark, and its thousands set apart."""
-    return rf"[+-]?[1-9]\d{{0,2}}(?:[{',' if mark == '.' else '.'}' {chr(160)}]\d{{3}})+(?:[{mark}]\d*)?"
-
-
 def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
     """The mark that most numbers show. 1,234 shows neither; nor does 1.234 between semicolons."""
-    cells, votes = [cell.strip(SIGNS) for cell in islice(cells, 20_000)], {}
-    for mark, other in (".,", ",."):
-        thousands = re.compile(_grouped(other))
-        votes[mark] = sum(mark in cell and not thousands.fullmatch(cell) for cell in cells)
+    cells = [cell.strip(SIGNS) for cell in islice(cells, 20_000)]
+    votes = {a: sum(a in cell and not GROUPED[b].fullmatch(cell) for cell in cells) for a, b in (".,", ",.")}
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
     for cell in cells:
@@ -85,13 +80,16 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
     return "," if any(cell.count(".") > 1 for cell in cells) else "."
 
 
-def plain_numbers(column: pd.Series, decimal: str, sign: str) -> pd.Series:
-    """1.234,5 € as 1234.5. Cells that are not numbers stay as they are, for the error to quote."""
-    text = column.astype("string[pyarrow]")
-    bare = (text.str.replace(sign, "") if sign else text).str.replace("\N{MINUS SIGN}", "-").str.strip()
-    digits = bare.str.replace(rf"[^\d{decimal}-]", "", regex=True)
-    pointed = bare.mask(bare.str.fullmatch(_grouped(decimal)), digits).str.replace(decimal, ".")
-    return text.mask(pointed.str.fullmatch(NUMBER), pointed)
+def as_number(cell: Any, decimal: str, sign: str) -> Any:
+    """1.234,5 € as 1234.5. Any other cell stays as it is, so that an error can quote it."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.replace(sign, "").replace("\N{MINUS SIGN}", "-").strip()
+    if GROUPED[decimal].fullmatch(text):
+        text = re.sub(rf"[^\d{decimal}-]", "", text)
+    if NUMBER.fullmatch(text := text.replace(decimal, ".")):
+        return int(text) if text.isdecimal() and len(text) < 20 else float(text)
+    return np.nan if cell.lower() in _MISSING else cell
 
 
 def numbers(column: pd.Series, source: str, missing: list[str] | None = None) -> pd.Series:
@@ -102,7 +100,7 @@ def numbers(column: pd.Series, source: str, missing: list[str] | None = None) ->
     if column.dtype.kind in "fiub":
         return column
     text = text_of(column, missing or ()).str.replace("\N{MINUS SIGN}", "-")
-    if (bad := ~text.str.fullmatch(NUMBER).fillna(True)).any():
+    if (bad := ~text.str.fullmatch(NUMBER.pattern).fillna(True)).any():
         word, fault = text[bad].iloc[0], "is not a finite number"
         worded = not re.match(r"(?i)\W*(\d|inf)", word) or (text == word).sum() > bad.sum() / 2 > 1
         if missing is not None and worded and len(word) < 20:
@@ -129,7 +127,7 @@ def refuse(bad: Any, column: pd.Series, source: str, fault: str) -> None:
         if np.count_nonzero(bad) > 5:
             fault += "; correct all such cells, or use other columns= (--columns) or another time= (--time)"
         elif in_file:
-            fault += f"; correct it, or ignore the line with skip=[{place}] (--skip-row {place})"
+            fault += f"; {skip_advice(place)}"
         shown = "an empty cell" if pd.isna(cell) is True or str(cell) == "" else repr(str(cell)[:80])
         where = f"{source}, {'line' if in_file else 'row'} {place}, column {column.name!r}"
         raise ValueError(f"{where}: {shown} {fault}")

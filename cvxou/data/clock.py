@@ -262,9 +262,8 @@ def _calendar(clock: Clock, before: Times, after: Times) -> Clock | None:
 
 
 def _anchor(dates: Times) -> str:
-    months = dates.astype("M8[M]")
-    first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
-    places = {"MS": first, "ME": last, "BMS": np.busday_offset(first, 0, "forward")}
-    places["BME"] = np.busday_offset(last, 0, "backward")
-    shares = {name: np.mean(dates == place) for name, place in places.items()}
+    import pandas as pd
+
+    index, offset = pd.DatetimeIndex(dates), pd.tseries.frequencies.to_offset
+    shares = {name: np.mean(index + 0 * offset(name) == index) for name in ("MS", "ME", "BMS", "BME")}
     return max(shares, key=shares.__getitem__) if max(shares.values()) > 0.5 else "MS"

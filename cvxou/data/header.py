@@ -4,17 +4,18 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby, islice
+from typing import Any
 
 import pandas as pd
 
-from cvxou.data.cells import IDENTIFIER, NUMBER, SIGNS, common_kind, kind_of
-from cvxou.data.names import INDEX, column_name, counted, find_column
+from cvxou.data.cells import IDENTIFIER, NUMBER, SIGNS, as_number, common_kind, kind_of
+from cvxou.data.names import INDEX, column_name, counted, find_column, skip_advice
 from cvxou.data.options import Options
 
 HEAD_LINES = 200
 """The table must start in the first half of this many lines."""
 UNIT = re.compile(r"[(\[°%].*|deg\w?|[a-z]{1,3}/[a-z]{1,2}\d?")
-Lines = dict[int, list[str]]
+Lines = dict[int, list[Any]]
 """The cells of each line, by its number."""
 
 
@@ -28,8 +29,8 @@ class Header:
     """For each column, the currency or percent sign that its numbers carry, if any."""
     first_line: int
 
-    def body(self, lines: Lines) -> tuple[list[int], str]:
-        """Which of these lines are rows of the table, and a note if it ends among them."""
+    def frame(self, lines: Lines, cells: Lines, decimal: str) -> tuple[pd.DataFrame, str]:
+        """The table's rows, and a note if it ends among them. `cells` are `lines` with their own types."""
         width, numbers, note = len(self.names), list(lines), ""
         stray = next((k for k, line in enumerate(numbers) if _is_stray(lines[line], self.kinds)), None)
         if stray is not None:
@@ -46,11 +47,14 @@ class Header:
             numbers.pop()
         for line in numbers:
             if len(lines[line]) != width and any(lines[line]):
-                raise ValueError(
-                    f"{self.source}, line {line} has {counted(len(lines[line]), 'cell')} where the table "
-                    f"has {width}; correct it, or ignore it with skip=[{line}] (--skip-row {line})"
-                )
-        return [line for line in numbers if len(lines[line]) == width], note
+                fault = f"has {counted(len(lines[line]), 'cell')} where the table has {width}"
+                raise ValueError(f"{self.source}, line {line} {fault}; {skip_advice(line)}")
+        rows = {line: cells[line] for line in numbers if len(lines[line]) == width}
+        columns = {name: [row[j] for row in rows.values()] for j, name in enumerate(self.names)}
+        for name, kind, sign in zip(self.names, self.kinds, self.signs, strict=True):
+            if kind == "number":
+                columns[name] = [as_number(cell, decimal, sign) for cell in columns[name]]
+        return pd.DataFrame(columns, pd.Index(rows, name="line")), note
 
 
 def find_header(lines: Lines, source: str, options: Options) -> Header:
@@ -76,10 +80,8 @@ def find_header(lines: Lines, source: str, options: Options) -> Header:
     meant = last and options.header is None and not used and 2 * len(above[last]) >= len(kinds)
     for line in [last] if meant and not above[last][0].startswith("#") else used:
         if line not in aligned:
-            raise ValueError(
-                f"{source}, line {line} has {counted(len(above[line]), 'name')}, but the rows below have "
-                f"{len(kinds)} cells; correct it, or ignore it with skip=[{line}] (--skip-row {line})"
-            )
+            fault = f"has {counted(len(above[line]), 'name')}, but the rows below have {len(kinds)} cells"
+            raise ValueError(f"{source}, line {line} {fault}; {skip_advice(line)}")
     names = _names([aligned[line] for line in used]) if used else [f"x{j}" for j in range(len(kinds))]
     if len(used) > 1 and names[0] != INDEX and not any(above[last][1:]):
         names[0] = above[last][0]  # pandas gives the index's name a line of its own
@@ -135,7 +137,7 @@ def _is_data(row: list[str], kinds: list[str], sample: list[list[str]]) -> bool:
     # Names may be numbers: whole ones above fractions, a run of years, or any after a word, as in "t,0.5,1".
     numeric = [j for j, kind in enumerate(kinds) if kind == "number" and row[j]]
     labels = [row[j] for j in numeric if j or kind_of(row[0]) == "number"]
-    if len(set(labels)) == len(labels) > 1 and all(re.fullmatch(NUMBER, label) for label in labels):
+    if len(set(labels)) == len(labels) > 1 and all(map(NUMBER.fullmatch, labels)):
         if all(map(str.isdecimal, labels)) and len(labels) >= len(kinds) / 2:
             whole = [below[j].isdecimal() for below in sample for j in numeric if j and below[j]]
             run = len(labels) > 10 and int(labels[-1]) - int(labels[0]) == len(labels) - 1

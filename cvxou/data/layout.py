@@ -10,10 +10,9 @@ from cvxou.data.cells import MONTH, kind_of
 from cvxou.data.clock import Clock
 from cvxou.data.columns import distinct, find_roles, path_columns, telling_apart, time_columns, time_parts
 from cvxou.data.names import INDEX, PATH, advice, find_column, listing
-from cvxou.data.options import Options
-from cvxou.data.sources import HEAD_ROWS, Source
+from cvxou.data.options import HEAD_ROWS, Options
 from cvxou.data.stamps import Stamps, find_stamps
-from cvxou.data.stream import Part, Reader
+from cvxou.data.stream import Source
 from cvxou.data.tables import Layout, as_frame, labels_of, values_of
 
 SERIES_KEY = re.compile(r"(unique|series|item).?id|series|variable|parameter|sensor|metric", re.I)
@@ -21,21 +20,17 @@ LONG_CELLS = 2**27
 """A table is reshaped in memory, so it may have at most this many cells in either shape."""
 
 
-def table_reader(source: Source, options: Options) -> tuple[Reader, Clock, Source]:
-    """How to read a table, what is known of its times, and its source, which is new if it was reshaped."""
+def table_rows(source: Source, options: Options) -> tuple[Source, Clock]:
+    """A source of tables as one of rows, and what is known of its times."""
     table, notes = Table(source, options), options.notes
     frame, time, group = table.frame, table.time, table.group
-
-    def holding(frame: pd.DataFrame) -> Source:
-        return replace(source, parts=[Part(source.name, frame)], streamed=False, compute=None)
-
     if dates := table.dated_columns():
-        return table_reader(holding(table.transposed(dates)), options)
+        return table_rows(source.holding(table.transposed(dates)), options)
     keys, series = table.long_columns()
     if keys:
-        return table_reader(holding(table.widened(keys, series)), options)
+        return table_rows(source.holding(table.widened(keys, series)), options)
     if options.group is None and not (group or source.streamed) and (paths := table.restarts()) is not None:
-        return table_reader(holding(frame.assign(**{PATH: paths})), options)
+        return table_rows(source.holding(frame.assign(**{PATH: paths})), options)
 
     chosen, inputs = table.given("columns"), table.given("inputs")
     if both := {*group, *table.given("time")} & {*chosen, *inputs}:
@@ -52,9 +47,10 @@ def table_reader(source: Source, options: Options) -> tuple[Reader, Clock, Sourc
     if options.group is None and not (group or source.streamed):
         table.refuse_to_mix(stamps)
     if len(source.parts) > 50 and not (source.streamed or options.apart):  # each part costs a millisecond
-        source = holding(frame)
+        source = source.holding(frame)
     layout = Layout(series + inputs, stamps, group if source.parts[0].path is None else [], options.words)
-    return Reader(layout, (*series, *inputs), len(series)), stamps.clock() if stamps else Clock(), source
+    options.inputs, names = inputs, tuple(layout.values)
+    return replace(source.map(layout), columns=names, spare=names), stamps.clock() if stamps else Clock()
 
 
 def _date_in(name: str) -> str:
@@ -81,7 +77,7 @@ class Table:
         self.group = group + self.guessed
         if self.guessed:
             roles = find_roles(head, self.group + long[:1], source.index, self.wanted)
-        if roles.get(INDEX) == "row numbers" and (not source.numbered or (fitted and fitted.dated)):
+        if roles.get(INDEX) == "row numbers" and fitted and fitted.dated:
             roles[INDEX] = "text"
         self.roles = roles
         self.time = time = time_columns(head, roles, self.group + long[:1]) if options.time is None else time
@@ -91,12 +87,12 @@ class Table:
 
     def first_rows(self, rows: int) -> pd.DataFrame:
         """As one frame, with a column that numbers the tables of a list."""
-        if not (tables := list(self.source.tables(rows))):
+        if not (tables := list(self.source.head(rows))):
             raise ValueError(f"{self.source.name} has no rows")
         paths, frames = [path for path, _ in tables], [as_frame(table) for _, table in tables]
         for name in frames[0].columns[frames[0].columns.duplicated()]:
             raise ValueError(f"{self.source.name} has more than one column named {name!r}")
-        frame = frames[0] if len(frames) == 1 else pd.concat(frames)
+        frame = frames[0] if len(frames) == 1 else pd.concat(frames, join="inner")
         if paths[0] is None:
             return frame
         return frame.assign(**{PATH: np.repeat(np.array(paths), list(map(len, frames)))})
@@ -183,7 +179,7 @@ class Table:
         frame, options, by = self.all_rows(), self.options, self.group + self.time
         options.time, options.group, options.long = self.time, [key for key in self.group if key != PATH], []
         options.notes.append(f"Each value of {listing(keys)} names a series.")
-        rows = Layout(values, None, keys, options.words)(frame, self.source.name, True)
+        rows = Layout(values, None, keys, options.words)(frame, self.source.parts[0])
         index = frame.loc[np.all([labels_of(frame[key]) != "" for key in keys], axis=0), by]
         (codes, names), flat = pd.factorize(rows.labels), index.reset_index(drop=True)
         options.limit_width(self.source.name, (len(names) * len(values),))

@@ -46,6 +46,10 @@ def advice(option: str, names: Sequence[str]) -> str:
     return f"{option}={names[0] if len(names) == 1 else list(names)!r} ({flag})"
 
 
+def skip_advice(line: int) -> str:
+    return f"correct it, or ignore the line with skip=[{line}] (--skip-row {line})"
+
+
 def listing(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 

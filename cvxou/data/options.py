@@ -11,6 +11,8 @@ from typing import Any
 from cvxou import checks
 
 MOST_COLUMNS = 100_000
+HEAD_ROWS = 1000
+"""The part that a column plays is judged from this many rows."""
 APPLY = dict.fromkeys(("skip", "header", "decimal"), "text and xlsx") | {"sheet": "xlsx"}
 APPLY |= dict.fromkeys(("separator", "encoding"), "text")
 
@@ -42,8 +44,9 @@ class Options(SimpleNamespace):
         if mark is not None and not re.fullmatch(r"[\t !#-/:-@[-`{-~]", str(self.separator)):
             raise ValueError(f"separator= (--separator) must be one mark, or tab or space, not {mark!r}")
 
-    def skips(self, first: int, last: int) -> bool:
-        return any(lines.start <= last and first < lines.stop for lines in self.skip)
+    def skips(self, first: int, last: int = 0) -> bool:
+        """Whether a line is to be ignored, or any from the first to the last."""
+        return any(lines.start <= (last or first) and first < lines.stop for lines in self.skip)
 
     def refuse_unless(self, kind: str) -> None:
         """Refuse options that do not apply to this kind of input."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from cvxou.checks import Array, Index
 from cvxou.data.clock import Clock
-from cvxou.data.rows import Rows, Times, elapsed, show
-from cvxou.data.stream import Stream
+from cvxou.data.rows import Rows, Times, show, without_codes
+from cvxou.data.stream import Source
 from cvxou.runtime import ordered_map
 
 Result = TypeVar("Result")
@@ -62,8 +62,8 @@ class Census:
     span: tuple[float, float]
     blank: int
     """Rows in which no series has a value."""
-    holes: int
-    first_hole: int
+    holes: list[int]
+    """The rows that follow a hole in time."""
 
     def __add__(self, later: "Census") -> "Census":
         early, late = self.count > 0, later.count > 0
@@ -78,7 +78,6 @@ class Census:
             (min(self.span[0], later.span[0]), max(self.span[1], later.span[1])),
             self.blank + later.blank,
             self.holes + later.holes,
-            self.first_hole if self.holes else later.first_hole,
         )
 
 
@@ -94,10 +93,10 @@ def take_census(series: int, chunk: Chunk) -> Census:
     sample = values[:: rows // 64 + 1]
     inner = extremes(np.where((sample > -ends[0]) & (sample < ends[1]), sample, np.nan))
     holes = np.flatnonzero((chunk.steps[1:] == 0) & (chunk.paths[1:] == chunk.paths[:-1])) + 1 - chunk.lead
-    places = chunk.start + top, np.where(count > 0, chunk.start + bottom, -1)
-    span, breaks = (float(times.min()), float(times.max())), (len(holes), chunk.start + holes[:1].sum())
     outer = values[top, columns], values[bottom, columns]
-    return Census(count, *outer, *places, ends, inner, span, int(blank), *breaks)
+    places = chunk.start + top, np.where(count > 0, chunk.start + bottom, -1)
+    span = float(times.min()), float(times.max())
+    return Census(count, *outer, *places, ends, inner, span, int(blank), (chunk.start + holes).tolist())
 
 
 def extremes(values: Array, least: Any = np.fmin, greatest: Any = np.fmax) -> Array:
@@ -120,14 +119,15 @@ class Panel:
     clock: Clock
     notes: tuple[str, ...]
     """Sentences that say what was done to the data."""
-    streamed: bool
-    """Whether the data may be too large for `table`."""
-    _stream: Stream = field(repr=False)
+    codes: Array = field(repr=False)
+    """(k, series + inputs): the numbers that stand for a missing value in each column, or else NaN."""
+    _source: Source = field(repr=False)
     _columns: Index = field(repr=False)
     _origins: Index = field(repr=False)
     """The row at which each path begins. The first is negative if a window has cut into it."""
     _offset: int = field(default=0, repr=False)
 
+    streamed = property(lambda self: self._source.streamed, doc="Whether `table` may not fit in memory.")
     dt = property(lambda self: self.clock.dt, doc="The step, or the typical step if they are uneven.")
     unit = property(lambda self: self.clock.unit, doc='What one unit of time is, such as "trading day".')
     path_starts = property(lambda self: np.maximum(self._origins, 0), doc="The first row of each path.")
@@ -155,9 +155,9 @@ class Panel:
         ]
         if self._kept is None:
             return self._pass(function, cuts, label)
-        threads = min(self._stream.threads, len(cuts))
+        threads = min(self._source.threads, len(cuts))
         results = ordered_map(function, [self._chunk(*cut) for cut in cuts], threads)
-        return reduce(add, self._stream.bar(results, len(cuts), label))
+        return reduce(add, self._source.bar(results, len(cuts), label))
 
     def window(self, start: int, stop: int) -> "Panel":
         """Those rows only, with the same names, clock and times."""
@@ -171,23 +171,14 @@ class Panel:
 
     def without(self, series: Index) -> "Panel":
         """The same rows, less the series at these positions."""
-        names = tuple(np.delete(np.array(self.names, dtype=object), series))
-        return replace(self, names=names, _columns=np.delete(self._columns, series))
+        names, kept = tuple(np.delete(np.array(self.names, object), series)), np.delete(self._columns, series)
+        return replace(self, names=names, codes=np.delete(self.codes, series, axis=1), _columns=kept)
 
-    @property
-    def codes(self) -> Array:
-        """(k, series + inputs): the numbers that stand for a missing value in each column, or else NaN."""
-        reader = self._stream.reader
-        return np.reshape(reader.codes, (-1, len(reader.names)))[:, self._columns]
-
-    def with_codes(self, codes: Array, columns: list[int]) -> "Panel":
+    def with_codes(self, codes: Array, columns: Any = slice(None)) -> "Panel":
         """The same, with more codes for the columns at these positions."""
-        reader = self._stream.reader
-        more = np.full((len(codes), len(reader.names)), np.nan)
-        more[:, self._columns[columns]] = codes
-        return replace(
-            self, _stream=replace(self._stream, reader=replace(reader, codes=(*reader.codes, *more)))
-        )
+        more = np.full((len(codes), len(self._columns)), np.nan)
+        more[:, columns] = codes
+        return replace(self, codes=np.r_[self.codes, more])
 
     def head(self, rows: int) -> Chunk:
         """The first rows, as one chunk with no lead."""
@@ -208,18 +199,13 @@ class Panel:
 
     def table(self) -> tuple[Times, Array]:
         """A time axis, as datetime64 or floats, and the values of the series, in memory."""
-        rows = self._stream.total(lambda k, rows: rows, [(self._offset, self._offset + self.rows)], "Reading")
-        values = self._stream.reader.clean(rows.values).take(self._columns[: len(self.names)], axis=1)
-        if not self.clock.timed:
-            return (self._offset + np.arange(self.rows)) * self.dt, values
-        if self.clock.dated:
-            return self.clock.local(rows.times), values
-        times = rows.times
-        return self.clock.positions(times) if times.dtype.kind == "c" else elapsed(0 * times, times), values
+        chunk, rows = self.head(self.rows), self._offset + np.arange(self.rows)
+        times = self.clock.local(self._source.times_at(rows)) if self.clock.dated else chunk.times
+        return times, chunk.values[:, : len(self.names)]
 
     def _times(self, rows: Index) -> list[str]:
         if self.clock.timed:
-            return list(map(show, self.clock.local(self._stream.times_at(rows + self._offset))))
+            return list(map(show, self.clock.local(self._source.times_at(rows + self._offset))))
         return list(map(str, rows - self._origins[self._origins.searchsorted(rows, "right") - 1]))
 
     @cached_property
@@ -237,7 +223,7 @@ class Panel:
     def _pass(
         self, function: Callable[[Chunk], Result], cuts: list[tuple[int, int, int]], label: str
     ) -> Result:
-        clock, origins, columns, reader = self.clock, self._origins, self._columns, self._stream.reader
+        clock, origins, columns, codes = self.clock, self._origins, self._columns, self.codes
 
         def apply(k: int, rows: Rows) -> Result:
             start, stop, lead = cuts[k]
@@ -245,16 +231,16 @@ class Panel:
             first, last = origins.searchsorted(low, "right") - 1, origins.searchsorted(stop)
             starts = np.maximum(origins[first:last] - low, 0)
             paths = np.repeat(np.arange(first, last), np.diff(starts, append=len(rows)))
-            if clock.timed and rows.times is not None:
+            if clock.timed:
                 times, steps = clock.positions(rows.times), np.r_[0.0, clock.steps(rows.times)]
             else:
                 steps = np.full(len(rows), clock.dt)
                 times = (np.arange(low, stop) - origins[paths]) * steps
             steps[starts] = 0.0
-            values = reader.clean(rows.values[extra:])
-            values = values if len(columns) == values.shape[1] else values.take(columns, axis=1)
+            values = rows.values if len(columns) == rows.values.shape[1] else rows.values[:, columns]
+            values = np.require(without_codes(values[extra:], codes), float, ["C", "A", "E"])
             return function(Chunk(values, steps[extra:], paths[extra:], start, lead, times[extra:]))
 
         # One more row than the lead gives the length of the first step.
         spans = [(self._offset + max(start - lead - 1, 0), self._offset + stop) for start, stop, lead in cuts]
-        return self._stream.total(apply, spans, label)
+        return self._source.reduce(apply, spans, label)

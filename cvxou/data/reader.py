@@ -1,6 +1,5 @@
 """The way in: open the input, settle its columns, order its rows, and survey them."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,13 +9,12 @@ import numpy as np
 
 from cvxou import checks
 from cvxou.data.clock import Clock
-from cvxou.data.formats import open_file
 from cvxou.data.names import find_column
 from cvxou.data.options import Options
 from cvxou.data.panel import Panel
-from cvxou.data.rows import Rows, counts_rows, join, sort
-from cvxou.data.sources import Source, is_a, open_array, open_dask, open_frame, several
-from cvxou.data.stream import Part, Reader, Stream, compute
+from cvxou.data.rows import Rows, counts_rows, instants, join, sort
+from cvxou.data.sources import open_source
+from cvxou.data.stream import Source, compute
 from cvxou.data.survey import survey
 
 
@@ -76,11 +74,11 @@ def read(
     if isinstance(data, Panel):
         return data
     options = Options(**locals())
-    source = _open(data, options, "data")
-    if options.group and source.parts and source.parts[0].path is not None:
+    source = replace(open_source(data, "data", options), threads=threads, progress=progress)
+    listed = any(part.path is not None for part in source.parts)
+    if options.group and listed:
         raise ValueError("group= (--group) splits one table into paths, but there are several paths already")
-    on_dask = any(is_a(part.content, "dask.delayed", "Delayed") for part in source.parts)
-    if on_dask or (scheduler and source.streamed and not any(part.once for part in source.parts)):
+    if scheduler and source.streamed and not any(part.once for part in source.parts):
         source = replace(source, compute=partial(compute, scheduler))
     elif scheduler:
         compute(scheduler, [])
@@ -88,69 +86,53 @@ def read(
 
     options.plain = isinstance(source.columns, int) and not (options.time or options.group or options.long)
     if options.plain:
-        reader, start = _array_reader(source, options), Clock()
+        source, start = _array_rows(source, options), Clock()
     else:
-        from cvxou.data.layout import table_reader
+        from cvxou.data.layout import table_rows
 
-        reader, start, source = table_reader(source, options)
-    if not reader.series or options.columns == [] or len(set(reader.names)) < len(reader.names):
-        raise ValueError("columns= (--columns) must name at least one series, and none twice")
-    checks.series_limit(source.name, (len(reader.names),))
-    stream = Stream(source.parts, reader, source.compute, threads, progress).spilled()
+        source, start = table_rows(source, options)
+    if source.parts[0].path is not None:
+        source = source.map(lambda rows, part: replace(rows, labels=np.full(len(rows), part.path)))
+    if any(part.once for part in source.parts):
+        source = source.spilled()
     if options.apart:
         from cvxou.data.tables import attach
 
-        stream, start = attach(stream, start, options)
+        source, start = attach(source, start, options)
+
+    names = source.columns
+    if len(names) == len(options.inputs) or options.columns == [] or len(set(names)) < len(names):
+        raise ValueError("columns= (--columns) must name at least one series, and none twice")
+    checks.series_limit(source.name, (len(names),))
 
     # Stamps that carry a zone are in UTC by now. Those that do not are local times in the zone given, if any.
     zone = (zone or (clock.zone if clock else None)) if start.dated else ""
-    local, width = "" if start.zone else zone, len(stream.reader.names)
-    reader = replace(stream.reader, codes=tuple(np.full(width, code) for code in options.codes))
-    stream = replace(stream, reader=replace(reader, zone=local) if local and source.streamed else reader)
-    if not source.streamed:
-        batches = [rows for part in stream.parts for rows in stream.reader.batches(part)]
-        rows, local = sort(join(batches), local, options.notes) if batches else (Rows(np.empty(0)), "")
-        stream = replace(stream, parts=[Part(source.name, rows)])
+    local = "" if start.zone else zone
+    if not source.streamed and (batches := [rows for part in source.parts for rows in part.batches()]):
+        rows, local = sort(join(batches), local, options.notes)
+        source = source.holding(rows)
+    elif local:
+        source = source.map(lambda rows, part: replace(rows, times=instants(rows.times, str(local))))
     start = replace(start, zone=local or zone or start.zone, aware=bool(start.zone) or not (local or zone))
-    return survey(stream, start, source, options)
+    return survey(source, start, options)
 
 
-def _open(data: Any, options: Options, name: str) -> Source:
-    if isinstance(data, str | os.PathLike):
-        return open_file(os.fspath(data), options)
-    if isinstance(data, list | tuple) and data and _is_path(data[0]):
-        return several([_open(item, options, f"{name}[{k}]") for k, item in enumerate(data)], name)
-    options.refuse_unless("memory")
-    if is_a(data, "dask.array", "Array") or is_a(data, "dask.dataframe", "DataFrame", "Series"):
-        return open_dask(data, name, options)
-    table = is_a(data, "polars", "LazyFrame") or is_a(data, "pandas", "DataFrame", "Series")
-    if table or isinstance(data, dict) or hasattr(data, "to_pandas"):
-        return open_frame(data, name, options)
-    return open_array(data, name, options)
-
-
-def _is_path(item: Any) -> bool:
-    """Whether an item of a list is a whole path, not one row."""
-    if isinstance(item, list | tuple):
-        return bool(item) and np.ndim(item[0]) > 0
-    return isinstance(item, str | os.PathLike) or len(getattr(item, "shape", ())) > 1
-
-
-def _array_reader(source: Source, options: Options) -> Reader:
-    width: Any = source.columns
-    every, named = [f"x{j}" for j in range(width)], [*(options.columns or ()), *(options.inputs or ())]
-    if options.clock and len(named) == width and all(isinstance(key, str) for key in named):
+def _array_rows(source: Source, options: Options) -> Source:
+    """The rows of an array, whose columns are known by position, so that none is set aside unasked."""
+    every = [f"x{j}" for j in range(source.columns)]
+    named = [*(options.columns or ()), *(options.inputs or ())]
+    if options.clock and len(named) == len(every) and all(isinstance(key, str) for key in named):
         every = every if set(named) == set(every) else named  # new data have the fit's columns, in order
-    inputs = [find_column(key, every, "inputs") for key in options.inputs or ()]
+    options.inputs = inputs = [find_column(key, every, "inputs") for key in options.inputs or ()]
     series = [find_column(key, every, "columns") for key in options.columns] if options.columns else every
-    names = [name for name in series if name not in inputs] + inputs
-    if options.columns is None:  # columns are known by position, so a clock is not set aside unasked
-        head = np.concatenate([table for _, table in source.tables(32)], dtype=float)
+    if options.columns is None:
+        head = np.concatenate([table for _, table in source.head(32)], dtype=float)
         clocks = counts_rows(np.diff(np.where(np.isinf(head), np.nan, head), axis=0))
         for j in [j for j in np.flatnonzero(clocks) if every[j] not in inputs][:1]:
             raise ValueError(
                 f"{source.name}: column {j} moves by the same amount in every row, like a time or a row "
                 f"number; pass time={j} (--time {j}), or choose the series with columns= (--columns)"
             )
+    names = [name for name in series if name not in inputs] + inputs
     places = slice(None) if names == every else [every.index(name) for name in names]
-    return Reader(lambda table, name, values: Rows(table[:, places]), tuple(names), len(names) - len(inputs))
+    return replace(source.map(lambda table, part: Rows(table[:, places])), columns=tuple(names))

@@ -19,16 +19,17 @@ ZONES = ("Europe/Paris", "Europe/London", "Europe/Athens", "America/New_York", "
 
 @dataclass(frozen=True)
 class Rows:
-    values: NDArray[Any]
-    times: Times | None = None
-    labels: NDArray[Any] | None = None
+    """Values, with their times and path labels if they have any."""
+
+    values: Any
+    times: Any = None
+    labels: Any = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> "Rows":
-        times, labels = (None if column is None else column[rows] for column in (self.times, self.labels))
-        return Rows(self.values[rows], times, labels)
+        return Rows(*(None if column is None else column[rows] for column in vars(self).values()))
 
     def within(self) -> NDArray[np.bool_]:
         """Whether each row after the first is in the path of the row before."""
@@ -39,9 +40,8 @@ def join(batches: Sequence[Rows]) -> Rows:
     """The batches end to end. A single batch is not copied."""
     if len(batches) == 1:
         return batches[0]
-    columns: Any = zip(*((rows.values, rows.times, rows.labels) for rows in batches), strict=True)
-    values, times, labels = (None if column[0] is None else np.concatenate(column) for column in columns)
-    return Rows(np.asarray(values), times, labels)
+    columns = zip(*((rows.values, rows.times, rows.labels) for rows in batches), strict=True)
+    return Rows(*(None if column[0] is None else np.concatenate(column) for column in columns))
 
 
 def without_codes(values: NDArray[Any], codes: Iterable[Array]) -> NDArray[Any]:
@@ -111,7 +111,7 @@ def sort(rows: Rows, zone: str | None, notes: list[str]) -> tuple[Rows, str | No
         days = replace(rows, times=rows.times + 24 * HOUR * np.r_[0, midnights.cumsum()])
         rows = days if _one_way(days) else rows
     rows = _in_utc(rows, zone) if zone else rows
-    times, within = np.asarray(rows.times), rows.within()
+    times, within = rows.times, rows.within()
     if (falls := (times[1:] < times[:-1])[within]).any():
         order = "newest first" if falls.all() else "out of order"
         notes.append(f"The rows were {order}, and were put in time order.")
@@ -120,13 +120,13 @@ def sort(rows: Rows, zone: str | None, notes: list[str]) -> tuple[Rows, str | No
 
 
 def _one_way(rows: Rows) -> bool:
-    times, within = np.asarray(rows.times), rows.within()
+    times, within = rows.times, rows.within()
     return bool((times[1:] > times[:-1])[within].all() or (times[1:] < times[:-1])[within].all())
 
 
 def _in_utc(rows: Rows, zone: str) -> Rows:
     """With local times as UTC, and without any blank rows for the hour that summer time skips."""
-    times = instants(np.asarray(rows.times), zone)
+    times = instants(rows.times, zone)
     same = times[1:] == times[:-1]
     skipped = (np.r_[same, False] | np.r_[False, same]) & np.isnan(rows.values).all(axis=1)
     return replace(rows, times=times)[~skipped if skipped.any() else slice(None)]

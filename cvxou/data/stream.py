@@ -1,4 +1,4 @@
-"""The input as parts that each yield batches of rows, and work on those parts, here or on Dask."""
+"""The input as parts that each yield batches, and the passes over those parts, here or on Dask."""
 
 import pickle
 import sys
@@ -9,116 +9,101 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from operator import add
+from operator import add, call
 from typing import Any
 
 import numpy as np
 
-from cvxou.checks import Array, Index
-from cvxou.data.rows import Rows, Times, instants, join, outline, without_codes
+from cvxou.checks import Index
+from cvxou.data.rows import Rows, Times, join, outline
 from cvxou.runtime import ordered_map
 
 Span = tuple[int, int]
+Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Part:
     name: str
     content: Any
-    """An array, a frame or Rows; a Dask task that makes one; or a function that yields them, given the names
-    of columns that it need not read."""
+    """A list of tables; a Dask task that makes one; or a function that does, given columns it may omit."""
     path: int | None = None
     """Its place in a list of paths."""
-    beside: Rows | None = None
-    """Inputs and times that were passed apart from the data."""
     check: Callable[[], Any] = lambda: None
     """Raises an error if its file has changed."""
     once: bool = False
     """Whether it can be read only once."""
+    stages: tuple[Callable[[Iterator[Any], "Part"], Iterator[Any]], ...] = ()
+    """What is done to its tables, in turn, to make them into Rows."""
 
-    def tables(self, unwanted: frozenset[str] = frozenset()) -> Iterator[Any]:
+    def batches(self, omit: Names = ()) -> Iterator[Any]:
         self.check()
-        yield from filter(len, self.content(unwanted) if callable(self.content) else [self.content])
-        self.check()
+        batches = self.content(omit) if callable(self.content) else self.content
+        for stage in self.stages:
+            batches = stage(filter(len, batches), self)
+        for batch in filter(len, batches):
+            self.check()
+            yield batch
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Turns any part into rows. It is small, and goes to the workers."""
-
-    convert: Callable[[Any, str, bool], Rows]
-    """From a table, its name, and whether the values are wanted."""
-    names: tuple[str, ...]
-    """The series, and then the inputs."""
-    series: int
-    zone: str = ""
-    """That of local times which are still to be turned into UTC."""
-    codes: tuple[Array, ...] = ()
-    """Each holds, for each column, a number that stands for a missing value, or else NaN."""
-    drop_blank: bool = False
-
-    def batches(self, part: Part, values: bool = True) -> Iterator[Rows]:
-        values, done = values or self.drop_blank, 0
-        for table in part.tables(frozenset(() if values else self.names)):
-            rows = table if isinstance(table, Rows) else self.convert(table, part.name, values)
-            if part.beside is not None:
-                beside = part.beside[done : (done := done + len(rows))]
-                both = np.c_[rows.values, beside.values] if beside.values.size else rows.values
-                rows = Rows(both, rows.times if beside.times is None else beside.times, rows.labels)
-            if part.path is not None:
-                rows = replace(rows, labels=np.broadcast_to(part.path, len(rows)))
-            if self.zone and rows.times is not None:
-                rows = replace(rows, times=instants(rows.times, self.zone))
-            if self.drop_blank:
-                rows = rows[~np.isnan(self.clean(rows.values)[:, : self.series]).all(axis=1)]
-            if len(rows):
-                yield rows
-
-    def clean(self, values: Any) -> Array:
-        """C-ordered float64 with NaN for the codes, copied only if it is not that already."""
-        return np.require(without_codes(values, self.codes), float, ["C", "A", "E"])
-
-
-@dataclass(frozen=True)
-class Stream:
+class Source:
+    name: str
     parts: list[Part] = field(repr=False)
-    reader: Reader
+    columns: Any
+    """Their names; for a plain array, their number."""
+    streamed: bool = False
+    index: Names = ()
+    """The columns that were a frame's index."""
+    spare: Names = ()
+    """The columns that a pass over the times alone need not read."""
     compute: Callable[[list[Any]], list[Any]] | None = None
     """Runs Dask tasks, if the work is done by Dask."""
     threads: int = 1
     progress: bool = False
 
-    def spilled(self) -> "Stream":
-        """The same, with parts that can be read only once kept in a temporary file, which has no name."""
-        if not any(part.once for part in self.parts):
-            return self
+    def map(self, function: Callable[[Any, Part], Any]) -> "Source":
+        """A source of function(batch, part), which is worked out anew in each pass."""
+        stage = (lambda batches, part: (function(batch, part) for batch in batches),)
+        return replace(self, parts=[replace(part, stages=part.stages + stage) for part in self.parts])
+
+    def holding(self, table: Any) -> "Source":
+        return replace(self, parts=[Part(self.name, [table])], streamed=False, compute=None)
+
+    def head(self, rows: int) -> Iterator[tuple[int | None, Any]]:
+        """Batches that hold the first `rows` rows, each with its place in a list of paths."""
+        for part in self.parts:
+            for batch in self.each(_head, [(part, rows)])[0] if rows > 0 else ():
+                rows -= len(batch)
+                yield part.path, batch
+
+    def spilled(self) -> "Source":
+        """The same batches, kept in a temporary file that has no name, so that text is parsed once."""
         file, lock, parts = tempfile.TemporaryFile(), threading.Lock(), []  # noqa: SIM115
 
-        def load(place: int, unwanted: frozenset[str]) -> list[Rows]:
+        def load(place: int, omit: Names) -> list[Rows]:
             with lock:
                 file.seek(place)
-                rows = pickle.load(file)
-                return [rows if unwanted else replace(rows, values=pickle.load(file))]
+                return [pickle.load(file)]
 
         weakref.finalize(load, file.close)
         for part in self.parts:
-            for rows in self.bar(self.reader.batches(part), None, "Parsing"):
-                parts.append(replace(part, content=partial(load, file.tell()), once=False))
-                pickle.dump(replace(rows, values=rows.values[:, :0]), file)
-                pickle.dump(rows.values, file, protocol=5)
+            for rows in self.bar(part.batches(), None, "Parsing"):
+                parts.append(Part(part.name, partial(load, file.tell()), part.path, part.check))
+                pickle.dump(rows, file, protocol=5)
         return replace(self, parts=parts)
 
     def each(self, function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
-        """function(part, reader, ...) for each tuple of a part and further arguments."""
+        """function(*call) for each call, whose first item is a part."""
         if self.compute:
-            return self.compute([task(function, part, self.reader, *rest) for part, *rest in calls])
-        return [function(part, self.reader, *rest) for part, *rest in self.bar(calls, len(calls), "Reading")]
+            return self.compute([_task(function, *call) for call in calls])
+        return [function(*call) for call in self.bar(calls, len(calls), "Reading")]
 
     @cached_property
     def order(self) -> tuple[Index, dict[Any, int]]:
         """One pass that checks the order. Gives each part's first row, then the total; and each path's."""
         offsets, starts, before = [0], dict[Any, int](), list[Rows]()
-        outlines = self.each(_outlines, [(part,) for part in self.parts])
+        outlines = self.each(_outlines, [(part, self.spare) for part in self.parts])
         for part, found in zip(self.parts, outlines, strict=True):
             offsets.append(offsets[-1])
             for places, ends in found:
@@ -131,13 +116,16 @@ class Stream:
         return np.array(offsets), starts
 
     def times_at(self, rows: Index) -> Times:
-        """The times of some rows. Reads only the parts that hold them, and only their times."""
-        offsets, (wanted, places) = self.order[0], np.unique(rows, return_inverse=True)
-        shares = np.split(wanted, np.searchsorted(wanted, offsets[1:-1]))
-        calls = [(self.parts[k], share - offsets[k]) for k, share in enumerate(shares) if len(share)]
-        return np.concatenate(self.each(_times_at, calls))[places]
+        """The times of some rows, from a pass that reads only the times."""
+        wanted, places = np.unique(rows, return_inverse=True)
+        shares = np.split(wanted, np.flatnonzero(np.diff(wanted // 2**12)) + 1)
+        spans = [(share[0], share[-1] + 1) for share in shares]
+        found = self.reduce(
+            lambda k, rows: [rows.times[shares[k] - spans[k][0]]], spans, "Reading", self.spare
+        )
+        return np.concatenate(found)[places]
 
-    def total(self, function: Callable[[int, Rows], Any], spans: list[Span], label: str) -> Any:
+    def reduce(self, function: Callable[..., Any], spans: list[Span], label: str, omit: Names = ()) -> Any:
         """The sum of function(k, the rows of spans[k]), in order. Spans move forward, and may overlap."""
         offsets = self.order[0]
 
@@ -146,27 +134,23 @@ class Stream:
                 if offsets[k] < offsets[k + 1]:
                     yield k, max(low - offsets[k], 0), min(high, offsets[k + 1]) - offsets[k]
 
+        wanted = pieces(spans[0][0], spans[-1][1])
         if not self.compute:
-            wanted = pieces(spans[0][0], spans[-1][1])
-            batches = (rows for k, *span in wanted for rows in _between(self.parts[k], self.reader, *span))
+            batches = (rows for k, *span in wanted for rows in _between(self.parts[k], omit, *span))
             threads = min(self.threads, len(spans))
-            results = ordered_map(lambda pair: function(*pair), _cut(batches, spans), threads)
+            results = ordered_map(lambda pair: function(*pair), enumerate(_rechunk(batches, spans)), threads)
             return reduce(add, self.bar(results, len(spans), label))
 
         from dask import delayed
 
-        # A span goes to the part in which it ends, and only the rows that it lacks move between workers.
-        sizes, shared, level = np.diff(offsets), delayed(function, traverse=False), []
-        whole = {k: task(_whole, self.parts[k], self.reader, sizes[k]) for k, *_ in pieces(0, spans[-1][1])}
-        owners = offsets.searchsorted([high for _, high in spans])
-        for run in np.split(np.arange(len(spans)), np.flatnonzero(np.diff(owners)) + 1):
-            mine = spans[run[0] : run[-1] + 1]
-            *edges, (k, low, high) = pieces(mine[0][0], mine[-1][1])
-            rows = [delayed(_edge)(whole[j], slice(*span)) for j, *span in edges] + [whole[k][low:high]]
-            level.append(delayed(partial(_total, mine, int(run[0])))(shared, *rows))
-        while len(level) > 1:
-            level = [delayed(reduce)(add, level[k : k + 8]) for k in range(0, len(level), 8)]
-        return self.compute(level)[0]
+        # Rows are cut out beside their part, so that a whole part never moves between workers.
+        whole = {k: _task(_whole, self.parts[k], omit, offsets[k + 1] - offsets[k]) for k, *_ in wanted}
+        cuts = ([delayed(_copy)(whole[k], *piece) for k, *piece in pieces(*span)] for span in spans)
+        shared = delayed(function, traverse=False)
+        sums = [delayed(call)(shared, k, delayed(join)(cut)) for k, cut in enumerate(cuts)]
+        while len(sums) > 1:
+            sums = [delayed(reduce)(add, sums[k : k + 8]) for k in range(0, len(sums), 8)]
+        return self.compute(sums)[0]
 
     def bar(self, items: Iterable[Any], total: int | None, label: str) -> Iterable[Any]:
         """A progress bar that appears only on a terminal, and only once the work has taken a second."""
@@ -179,47 +163,53 @@ class Stream:
 
 def compute(scheduler: str | None, tasks: list[Any]) -> list[Any]:
     """The results of Dask tasks, from the scheduler at this address or else the current one."""
+    if scheduler is None:
+        return list(sys.modules["dask"].compute(*tasks))
     try:
-        import dask
+        from distributed import Client, comm
 
-        if scheduler is not None:
-            from distributed import Client, comm
-
-            comm.resolve_address(scheduler)  # a Client given a malformed address takes long to give up
-            client = Client(scheduler, set_as_default=False, timeout=10)
+        comm.resolve_address(scheduler)  # a Client given a malformed address takes long to give up
+        client = Client(scheduler, set_as_default=False, timeout=10)
     except ImportError:
         raise ValueError("scheduler= (--scheduler) needs Dask: install cvxou[dask]") from None
     except (OSError, ValueError):
         raise ValueError(f"no Dask scheduler answers at {scheduler}") from None
-    if scheduler is None:
-        return list(dask.compute(*tasks))
     with client:
         return client.compute(tasks, sync=True)
 
 
-def task(function: Callable[..., Any], part: Part, *arguments: Any) -> Any:
+def _task(function: Callable[..., Any], part: Part, *arguments: Any) -> Any:
     """function(part, *arguments) as a Dask task, which waits for the part's content if that is a task too."""
     from dask import delayed
 
-    content, empty = delayed(part.content, traverse=False), replace(part, content=None)
+    content, empty = delayed(part.content), replace(part, content=None)
     return delayed(lambda content: function(replace(empty, content=content), *arguments))(content)
 
 
-def _cut(batches: Iterator[Rows], spans: list[Span], first: int = 0) -> Iterator[tuple[int, Rows]]:
+def _rechunk(batches: Iterator[Rows], spans: list[Span]) -> Iterator[Rows]:
     """The rows of each span, from batches of any size that begin where the first span does."""
     held, end = list[tuple[int, Rows]](), spans[0][0]
-    for k, (low, high) in enumerate(spans, first):
-        held = [(start, rows) for start, rows in held if start + len(rows) > low]
+    for low, high in spans:
         while end < high:
-            held.append((end, rows := next(batches)))
-            end += len(rows)
-        yield k, join([rows[max(low - start, 0) : high - start] for start, rows in held if start < high])
+            held = [(start, rows) for start, rows in held if start + len(rows) > low] + [(end, next(batches))]
+            end += len(held[-1][1])
+        yield join(
+            [rows[max(low - start, 0) : high - start] for start, rows in held if low < start + len(rows)]
+        )
 
 
-def _between(part: Part, reader: Reader, low: int, high: int) -> Iterator[Rows]:
-    for rows in reader.batches(part):
+def _head(part: Part, rows: int) -> list[Any]:
+    found = []
+    for batch in part.batches():
+        found.append(batch if len(batch) <= rows else batch[:rows])
+        if (rows := rows - len(batch)) <= 0:
+            break
+    return found
+
+
+def _between(part: Part, omit: Names, low: int, high: int) -> Iterator[Rows]:
+    for rows in part.batches(omit):
         if low < len(rows):
-            part.check()
             yield Rows(rows.values, rows.times)[max(low, 0) : high]
         low, high = low - len(rows), high - len(rows)
         if high <= 0:
@@ -227,26 +217,14 @@ def _between(part: Part, reader: Reader, low: int, high: int) -> Iterator[Rows]:
     raise ValueError(f"{part.name} changed while it was being read")
 
 
-def _whole(part: Part, reader: Reader, rows: int) -> Rows:
-    return join(list(_between(part, reader, 0, rows)))
+def _whole(part: Part, omit: Names, rows: int) -> Rows:
+    return join(list(_between(part, omit, 0, rows)))
 
 
-def _edge(rows: Rows, span: slice) -> Rows:
-    return deepcopy(rows[span])  # a view would keep its whole partition in memory
+def _copy(rows: Rows, low: int, high: int) -> Rows:
+    return deepcopy(rows[low:high])  # a view would keep its whole part in memory
 
 
-def _total(spans: list[Span], first: int, function: Callable[[int, Rows], Any], *batches: Rows) -> Any:
-    return reduce(add, (function(*pair) for pair in _cut(iter(batches), spans, first)))
-
-
-def _outlines(part: Part, reader: Reader) -> list[tuple[Index, Rows]]:
-    keys = (replace(rows, values=rows.values[:, :0]) for rows in reader.batches(part, values=False))
+def _outlines(part: Part, omit: Names) -> list[tuple[Index, Rows]]:
+    keys = (replace(rows, values=rows.values[:, :0]) for rows in part.batches(omit))
     return [(places := outline(rows, part.name), rows[places]) for rows in keys]
-
-
-def _times_at(part: Part, reader: Reader, wanted: Index) -> Times:
-    found = []
-    for rows in reader.batches(part, values=False):
-        found.append(np.asarray(rows.times)[wanted[wanted < len(rows)]])
-        wanted = wanted[wanted >= len(rows)] - len(rows)
-    return np.concatenate(found)

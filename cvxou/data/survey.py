@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from cvxou.checks import Mask
+from cvxou.checks import Array, Mask
 from cvxou.data.clock import Clock, adopt, find_clock
 from cvxou.data.codes import find_codes
 from cvxou.data.names import counted, listing
 from cvxou.data.options import Options
 from cvxou.data.panel import Chunk, Panel
-from cvxou.data.sources import Source
-from cvxou.data.stream import Stream
+from cvxou.data.rows import Rows, without_codes
+from cvxou.data.stream import Part, Source
 
 LEAST_STEPS = 3
 SAMPLE_STEPS = 1000
@@ -21,25 +21,23 @@ RAGGED = 20
 """A series starts late or stops early if it lacks more than this many of its values at that end."""
 
 
-def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Panel:
+def survey(source: Source, clock: Clock, options: Options) -> Panel:
     """`clock` holds all that is known of the time before its steps are seen."""
-    reopen, notes = partial(_open, clock=clock, source=source, options=options), options.notes
-    panel = reopen(stream)
+    panel, notes = _open(source, clock, options).with_codes(np.array(options.codes)[:, None]), options.notes
     for column in np.flatnonzero(np.isinf(panel.census.ends).any(axis=0))[:1]:
         row = panel.reduce(partial(_infinite_rows, column), "Checking values", 0)[0]
         path = panel.path_starts.searchsorted(row, "right") - 1
         place = f"path {path}, " * (len(panel.path_names) > 1) + f"row {row - panel.path_starts[path]}"
-        name = stream.reader.names[column].removeprefix("x" * options.plain)
+        name = source.columns[column].removeprefix("x" * options.plain)
         raise ValueError(f"{source.name}, {place}, column {name}: the value is infinite")
     for _ in range(0 if options.codes or options.missing == [] else MOST_CODES):  # one code may hide another
         if not (codes := find_codes(panel)):
             break
-        stream = replace(stream, reader=replace(stream.reader, codes=stream.reader.codes + codes))
-        panel = reopen(stream)
-        found = " and ".join(f"{np.nanmax(code):g}" for code in codes)
+        panel, found = panel.with_codes(np.array(codes)), " and ".join(f"{np.nanmax(c):g}" for c in codes)
         notes.append(f"Took {found} for missing, as far from the rest. missing= (--missing) overrides this.")
     if panel.clock.grid.endswith("day") and 0 < panel.census.blank < panel.rows - LEAST_STEPS:
-        open_days = reopen(replace(stream, reader=replace(stream.reader, drop_blank=True)))
+        filled = replace(source.map(partial(_filled, panel.codes, len(panel.names))), spare=())
+        open_days = _open(filled, clock, options).with_codes(panel.codes)
         if open_days.clock.weekdays:
             notes.append(f"Passed over {counted(panel.census.blank, 'date')} with no values as holidays.")
             panel = open_days
@@ -50,15 +48,15 @@ def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Pa
         if keep.all() and high - low == panel.rows:
             break
         panel, offset = panel.without(np.flatnonzero(~keep)).window(low, high), offset + low
-    _enough(panel.rows - len(panel.path_names) - panel.census.holes, source, options)
+    _enough(panel.rows - len(panel.path_names) - len(panel.census.holes), source, options)
 
     if len(panel.path_names) > 1:
         notes.append(f"There are {len(panel.path_names):,} paths, and no step joins two of them.")
     ends = {"first": offset, "last": rows - offset - panel.rows}
     if cut := [f"the {end} {counted(count, 'row')}" for end, count in ends.items() if count]:
         notes.append(f"Left out {' and '.join(cut)}, where not all the series have values.")
-    if holes := panel.census.holes:
-        ending = panel.labels(np.array([panel.census.first_hole]))[0]
+    if holes := len(panel.census.holes):
+        ending = panel.labels(np.array(panel.census.holes[:1]))[0]
         breaks = counted(holes, "night") if clock.kind == "counters" else f"{counted(holes, 'hole')} in time"
         notes.append(f"The path is broken at {breaks}, {'the first ' * (holes > 1)}ending at {ending}.")
     if missing := int((panel.rows - panel.census.count).sum()):
@@ -68,9 +66,9 @@ def survey(stream: Stream, clock: Clock, source: Source, options: Options) -> Pa
     return panel
 
 
-def _open(stream: Stream, clock: Clock, source: Source, options: Options) -> Panel:
+def _open(source: Source, clock: Clock, options: Options) -> Panel:
     """All the rows and columns, on a clock that is found from a sample of the steps."""
-    offsets, paths = stream.order
+    offsets, paths = source.order
     starts, count = np.array(list(paths.values())), int(offsets[-1]) - len(paths)
     _enough(count if paths else -1, source, options)
     if clock.timed and count:
@@ -78,15 +76,20 @@ def _open(stream: Stream, clock: Clock, source: Source, options: Options) -> Pan
         if count > SAMPLE_STEPS:  # multiples of the golden ratio spread evenly, and keep no weekly rhythm
             picks = np.sort(picks * (5**0.5 - 1) / 2 % 1 * count).astype(np.intp)
         ends = picks + np.searchsorted(starts - np.arange(len(starts)), picks, side="right")
-        times = stream.times_at(np.r_[ends - 1, ends])
+        times = source.times_at(np.r_[ends - 1, ends])
         clock = find_clock(clock, times[: len(ends)], times[len(ends) :], options.dt)
     elif options.dt:
         clock = replace(clock, dt=options.dt, unit="time unit")
     if options.clock:
         clock = adopt(options.clock, clock, count > 0, options.dt)
-    names, series = stream.reader.names, stream.reader.series
-    facts = int(offsets[-1]), tuple(map(str, paths)), clock, (), source.streamed
-    return Panel(names[:series], names[series:], *facts, stream, np.arange(len(names)), starts)
+    names, size = source.columns, len(source.columns)
+    series, rows, codes = size - len(options.inputs), int(offsets[-1]), np.empty((0, size))
+    facts = names[:series], names[series:], rows, tuple(map(str, paths)), clock, (), codes
+    return Panel(*facts, source, np.arange(size), starts)
+
+
+def _filled(codes: Array, series: int, rows: Rows, part: Part) -> Rows:
+    return rows[~np.isnan(without_codes(rows.values, codes)[:, :series]).all(axis=1)]
 
 
 def _enough(steps: int, source: Source, options: Options) -> None:

@@ -1,6 +1,8 @@
 """Turn frames into rows, once the part that each column plays is known."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +16,7 @@ from cvxou.data.options import Options
 from cvxou.data.rows import Rows
 from cvxou.data.sources import unmasked
 from cvxou.data.stamps import Stamps, find_stamps
-from cvxou.data.stream import Part, Reader, Stream
+from cvxou.data.stream import Part, Source
 
 PERIODS = {f"q{k}": k for k in range(1, 5)} | {MONTHS[k]: k + 1 for k in range(12)}
 
@@ -26,12 +28,10 @@ class Layout:
     group: list[str]
     missing: list[str]
 
-    def __call__(self, frame: Any, source: str, values: bool) -> Rows:
+    def __call__(self, table: Any, part: Part) -> Rows:
         """A table's rows, without those that have no time or path and no values either."""
-        frame = as_frame(frame)
-        rows = Rows(
-            values_of(frame[self.values], source, self.missing) if values else np.empty((len(frame), 0))
-        )
+        frame, source = as_frame(table), part.name
+        rows = Rows(values_of(frame[[name for name in self.values if name in frame]], source, self.missing))
 
         def keep(known: np.ndarray, column: str, role: str) -> Any:
             if known.all():
@@ -79,16 +79,15 @@ def labels_of(column: pd.Series) -> np.ndarray:
     return np.array([*text, ""], object)[codes]
 
 
-def attach(stream: Stream, clock: Clock, options: Options) -> tuple[Stream, Clock]:
+def attach(source: Source, clock: Clock, options: Options) -> tuple[Source, Clock]:
     """Share out the times and inputs that were passed apart from the data."""
-    lengths = stream.each(_length, [(part,) for part in stream.parts])
-    paths = np.bincount([part.path or 0 for part in stream.parts], lengths).astype(int).tolist()
-    rows, names = Rows(np.empty((sum(paths), 0))), stream.reader.names
+    lengths = source.each(lambda part: sum(map(len, part.batches())), [(part,) for part in source.parts])
+    paths = np.bincount([part.path or 0 for part in source.parts], lengths).astype(int).tolist()
+    rows, names = Rows(np.empty((sum(paths), 0))), source.columns
     if "inputs" in options.apart:
         frame = pd.concat(_covering(paths, "inputs", options.apart["inputs"]), ignore_index=True)
-        names += tuple(f"u{key}" if isinstance(key, Integral) else str(key) for key in frame.columns)
-        if len(set(names)) < len(names):
-            raise ValueError("inputs= must not share a name with a series, or with each other")
+        options.inputs = [f"u{key}" if isinstance(key, Integral) else str(key) for key in frame.columns]
+        names += tuple(options.inputs)
         rows = Rows(values_of(frame, "inputs=", options.words))
     if "time" in options.apart:
         columns = [table.iloc[:, 0] for table in _covering(paths, "time", options.apart["time"])]
@@ -98,8 +97,16 @@ def attach(stream: Stream, clock: Clock, options: Options) -> tuple[Stream, Cloc
         refuse(~known, frame["time"], "time=", "is not a time")
         rows, clock = replace(rows, times=times), replace(stamps.clock(), source="")
     ends = np.cumsum([0, *lengths])
-    parts = [replace(part, beside=rows[ends[k] : ends[k + 1]]) for k, part in enumerate(stream.parts)]
-    return replace(stream, parts=parts, reader=replace(stream.reader, names=names)), clock
+    stages = [partial(_beside, rows[ends[k] : ends[k + 1]]) for k in range(len(lengths))]
+    parts = [replace(part, stages=(*part.stages, stages[k])) for k, part in enumerate(source.parts)]
+    return replace(source, parts=parts, columns=names), clock
+
+
+def _beside(more: Rows, batches: Iterator[Rows], part: Part) -> Iterator[Rows]:
+    for rows in batches:
+        share, more = more[: len(rows)], more[len(rows) :]
+        values = np.c_[rows.values, share.values] if share.values.size else rows.values
+        yield Rows(values, rows.times if share.times is None else share.times, rows.labels)
 
 
 def _covering(paths: list[int], option: str, given: Any) -> list[pd.DataFrame]:
@@ -114,7 +121,3 @@ def _covering(paths: list[int], option: str, given: Any) -> list[pd.DataFrame]:
     if found != (paths if each else [sum(paths)]):
         raise ValueError(f"{option} must cover each row, but has {sum(found):,} for {sum(paths):,} rows")
     return frames
-
-
-def _length(part: Part, reader: Reader) -> int:
-    return sum(map(len, reader.batches(part, values=False)))

@@ -8,7 +8,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -18,9 +18,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from cvxou.data.cells import MISSING, decimal_mark, kind_of, plain_numbers
+from cvxou.data.cells import MISSING, decimal_mark, kind_of
 from cvxou.data.header import HEAD_LINES, Header, Lines, find_header, holds_numbers
-from cvxou.data.names import find_column
+from cvxou.data.names import find_column, skip_advice
 from cvxou.data.options import Options, reading
 from cvxou.runtime import ordered_map
 
@@ -29,55 +29,10 @@ BLOCK = 2**22
 LONGEST_LINE = 2**22
 SHEET_CELLS, SHEET_GAP, SHEET_BYTES = 20_000_000, 10_000, 2**30
 OPEN_QUOTE = re.compile(r'(?:^|[,;\t|\n])"(?:[^"]|"")*+\Z')
+Block = tuple[int, int, bytes]
+"""Some text, after the numbers of its first and last line."""
 Blocks = Iterator[tuple[pd.DataFrame, int]]
 """A table a block at a time, with the length of each block's text."""
-
-
-@dataclass(frozen=True)
-class BlockParser:
-    header: Header
-    separator: str
-    decimal: str
-    options: Options
-
-    def __call__(self, block: tuple[int, int, bytes]) -> tuple[pd.DataFrame | None, int, str]:
-        """A block's rows, its length, and a note if the table ends in it."""
-        first, last, data = block
-        if self.separator == " ":
-            data = _squeeze(data.decode()).encode()
-        with suppress(pa.ArrowInvalid):  # most blocks have nothing but numbers, one row to a line
-            if not self.options.skips(first, last):
-                frame, plain = self._frame(data)
-                if plain and len(frame) == last - first + 1:
-                    return frame.set_axis(pd.RangeIndex(first, last + 1, name="line")), len(data), ""
-        lines = _split(data.decode(), self.separator, first, self.options)
-        rows, note = self.header.body(lines)
-        if not rows:
-            return None, len(data), note
-        csv.writer(tidy := io.StringIO(), delimiter=self.separator).writerows(lines[line] for line in rows)
-        return self._frame(tidy.getvalue().encode())[0].set_axis(pd.Index(rows, name="line")), len(data), note
-
-    def _frame(self, data: bytes) -> tuple[pd.DataFrame, bool]:
-        """The cells, and whether all that should be numbers are, down to the last row."""
-        kinds = self.header.kinds
-        columns = [f"f{j}" for j in range(len(kinds))]
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=columns, use_threads=False, block_size=len(data) + 2),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in data),
-            pyarrow.csv.ConvertOptions(
-                column_types={f"f{j}": pa.string() for j, kind in enumerate(kinds) if kind != "number"},
-                null_values=[*MISSING, *self.options.words],
-                decimal_point=self.decimal,
-            ),
-        )
-        frame = table.to_pandas(use_threads=False)
-        numeric = [j for j, kind in enumerate(kinds) if kind == "number"]
-        worded = [j for j in numeric if table[j].type == pa.string()]
-        for j in worded:
-            frame[f"f{j}"] = plain_numbers(frame[f"f{j}"], self.decimal, self.header.signs[j])
-        plain = not worded and any(table[j][-1].is_valid for j in numeric)
-        return frame.set_axis(self.header.names, axis=1), plain
 
 
 def text_frames(path: Path, name: str, options: Options) -> Blocks:
@@ -89,20 +44,44 @@ def text_frames(path: Path, name: str, options: Options) -> Blocks:
         while len(head) < HEAD_LINES and size < 4 * LONGEST_LINE and (line := _line(file, name)):
             head.append(line if head else line.removeprefix("\ufeff"))
             size += len(line)
-        kept = [line for k, line in enumerate(head, 1) if not options.skips(k, k) and re.search(r"\d", line)]
+        kept = [line for k, line in enumerate(head, 1) if not options.skips(k) and re.search(r"\d", line)]
         separator = options.separator or _separator(kept[len(kept) // 2 :][:20])
         text = _squeeze("".join(head)) if separator == " " else "".join(head)
         lines = _split(text, separator, 1, options)
         header = find_header(lines, name, options)
         decimal = options.decimal or decimal_mark(_numerals(lines, header), separator, name)
         blocks = _blocks(file, "".join(head[header.first_line - 1 :]), header, separator)
-        parser = BlockParser(header, separator, decimal, options)
-        for frame, size, note in ordered_map(parser, blocks, min(options.threads, 4)):
-            if frame is not None:
+        parser = partial(_parse, header, separator, decimal, options)
+        for frame, note, size in ordered_map(parser, blocks, min(options.threads, 4)):
+            if len(frame):
                 yield frame, size
             if note:
                 options.notes.append(note)
                 return
+
+
+def _parse(header: Header, separator: str, decimal: str, options: Options, block: Block) -> tuple[Any, ...]:
+    """A block's rows, a note if the table ends in it, and its length. Arrow reads all but untidy blocks."""
+    first, last, data = block
+    data = _squeeze(data.decode()).encode() if separator == " " else data
+    words = {
+        name: pa.string() for name, kind in zip(header.names, header.kinds, strict=True) if kind != "number"
+    }
+    nulls = [spell(word) for word in (*MISSING, *options.words) for spell in (str, str.lower, str.upper)]
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=header.names, use_threads=False, block_size=len(data) + 2),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data),
+            pyarrow.csv.ConvertOptions(column_types=words, null_values=nulls, decimal_point=decimal),
+        )
+        numbers = table.drop_columns(list(words)).columns
+        tidy = all(column.type != pa.string() for column in numbers) and len(table) == last - first + 1
+        if tidy and any(column[-1].is_valid for column in numbers) and not options.skips(first, last):
+            index = pd.RangeIndex(first, last + 1, name="line")
+            return table.to_pandas(use_threads=False).set_axis(index), "", len(data)
+    lines = _split(data.decode(), separator, first, options)
+    return *header.frame(lines, lines, decimal), len(data)
 
 
 def _line(file: IO[str], name: str) -> str:
@@ -111,8 +90,8 @@ def _line(file: IO[str], name: str) -> str:
     return line
 
 
-def _blocks(file: IO[str], start: str, header: Header, separator: str) -> Iterator[tuple[int, int, bytes]]:
-    """Text with its first and last line. It ends on a row of numbers, not in quotes or between two tables."""
+def _blocks(file: IO[str], start: str, header: Header, separator: str) -> Iterator[Block]:
+    """Each ends on a row of numbers, and so not in quotes or between two tables."""
     first = header.first_line
     while text := start + file.read(BLOCK):
         start, more, in_table = "", _line(file, header.source), False
@@ -129,7 +108,7 @@ def _blocks(file: IO[str], start: str, header: Header, separator: str) -> Iterat
 def _split(text: str, separator: str, first: int, options: Options) -> Lines:
     lines, reader, line = {}, csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), first
     for row in reader:
-        if not options.skips(line, line):
+        if not options.skips(line):
             lines[line] = [cell.strip().replace("\n", " ") for cell in row]
         line = first + reader.line_num
     return lines
@@ -152,7 +131,7 @@ def _separator(lines: list[str]) -> str:
     return min(marks, key=words, default=" ")
 
 
-def _numerals(lines: dict[int, list[Any]], header: Header) -> Iterator[str]:
+def _numerals(lines: Lines, header: Header) -> Iterator[str]:
     rows = (row for line, row in lines.items() if line >= header.first_line and len(row) == len(header.kinds))
     cells = (cell for row in rows for cell, kind in zip(row, header.kinds, strict=True) if kind == "number")
     return (cell for cell in cells if isinstance(cell, str))
@@ -175,39 +154,29 @@ def sheet_frames(path: Path, name: str, options: Options) -> Blocks:
                 if asked or sum("number" in map(kind_of, row) for row in lines.values()) > 3:
                     break
             else:
-                raise ValueError(
-                    "no visible sheet has more than three rows of numbers; pass sheet= (--sheet)"
-                )
+                raise ValueError("no visible sheet has four rows of numbers; pass sheet= (--sheet)")
     if len(book.sheetnames) > 1:
         options.notes.append(f"Read the sheet {title!r}.")
     header = find_header(dict(islice(lines.items(), HEAD_LINES)), name, options)
     decimal = options.decimal or decimal_mark(_numerals(cells, header), "\t", name)
-    rows, note = header.body({line: row for line, row in lines.items() if line >= header.first_line})
-    if note:
-        options.notes.append(note)
-    frame = pd.DataFrame([cells[line] for line in rows], pd.Index(rows, name="line"), header.names, object)
-    frame = frame.mask(frame == "")
-    for j, kind in enumerate(header.kinds):  # only cells that hold text are parsed
-        if kind == "number" and (text := [isinstance(cell, str) for cell in frame.iloc[:, j]]).count(True):
-            frame.iloc[text, j] = plain_numbers(frame.iloc[text, j], decimal, header.signs[j]).astype(object)
-    yield frame.infer_objects(), 0
+    frame, note = header.frame({k: row for k, row in lines.items() if k >= header.first_line}, cells, decimal)
+    options.notes += [note] * bool(note)
+    yield frame.mask(frame.isin([""])).infer_objects(), 0
 
 
-def _cells(sheet: Any, options: Options) -> dict[int, list[Any]]:
+def _cells(sheet: Any, options: Options) -> Lines:
     """A sheet's rows at one width, with empty text for blanks and errors."""
     from openpyxl.cell.cell import ERROR_CODES
 
     sheet.reset_dimensions()  # the stored size is often wrong
     rows, width, last = {}, 0, 0
     for line, values in enumerate(islice(sheet.iter_rows(values_only=True), 2**20), 1):
-        if values.count(None) < len(values) and not options.skips(line, line):
+        if values.count(None) < len(values) and not options.skips(line):
             rows[line] = ["" if cell is None or cell in ERROR_CODES else cell for cell in values]
             width = max(width, *(j for j, cell in enumerate(values, 1) if cell is not None))
             if line * width > SHEET_CELLS or line - last > SHEET_GAP:
                 limit = f"{SHEET_CELLS:,} cells or {SHEET_GAP:,} empty rows"
-                raise ValueError(
-                    f"row {line} is past the limit of {limit}; see skip='{line}-' (--skip-row {line}-)"
-                )
-        last = line if line in rows or options.skips(line, line) else last
-    kept = (line for line in range(1, max(rows, default=0) + 1) if not options.skips(line, line))
+                raise ValueError(f"row {line} is past the limit of {limit}; {skip_advice(line)}")
+        last = line if line in rows or options.skips(line) else last
+    kept = (line for line in range(1, max(rows, default=0) + 1) if not options.skips(line))
     return {line: (rows.get(line, []) + [""] * width)[:width] for line in kept}

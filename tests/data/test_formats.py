@@ -112,10 +112,8 @@ def test_text_is_streamed_by_its_unpacked_size_and_parsed_once(tmp_path, monkeyp
 
     monkeypatch.setattr("cvxou.data.sources.MEMORY_BYTES", 50_000)
     monkeypatch.setattr(text, "BLOCK", 10_000)
-    parsed, parse = [], text.BlockParser.__call__
-    monkeypatch.setattr(
-        text.BlockParser, "__call__", lambda self, block: parsed.append(block[0]) or parse(self, block)
-    )
+    parsed, parse = [], text._parse
+    monkeypatch.setattr(text, "_parse", lambda *given: parsed.append(given[-1][0]) or parse(*given))
     (tmp_path / "f.csv.gz").write_bytes(gzip.compress(b"a,b\n" + b"1.5,2\n0.5,1\n2.5,7\n" * 10_000))
     panel = read(tmp_path / "f.csv.gz")
     assert panel.streamed and panel.table()[1].sum() == 145_000 and len(set(parsed)) == len(parsed) > 10

@@ -156,7 +156,7 @@ def test_a_transposed_array_is_refused_from_its_shape():
         (lambda x: read(x + 1j), "real numbers"),
         (lambda x: read(pd.DataFrame(x + 1j)), "row 0, column '0'.* not a finite number"),
         (lambda x: read([[1, 2], [3]]), "same length"),
-        (lambda x: read([x, x[:, :2]]), r"data\[1\] has 2 unnamed columns"),
+        (lambda x: read([x, x[:, :2]]), r"data\[1\] and data\[0\] have different columns: only one has x2"),
         (lambda x: read([pd.DataFrame(x), pd.DataFrame(x).add_prefix("s")]), "different columns"),
         (lambda x: read([x, x], group=0), "several paths already"),
         (lambda x: read(x, dt=0), "dt must be"),

@@ -79,7 +79,7 @@ def test_any_blocks_of_an_array_give_the_same_chunks(cuts):
 
 def test_files_stream_to_the_same_chunks(expected, tmp_path, streaming, monkeypatch):
     monkeypatch.setattr("cvxou.data.text.BLOCK", 2**18)
-    monkeypatch.setattr("cvxou.data.formats.PART_CELLS", 2**16)
+    monkeypatch.setattr("cvxou.data.sources.PART_CELLS", 2**16)
     TABLE.to_csv(tmp_path / "f.csv", index=False)
     TABLE.set_index("time").to_parquet(tmp_path / "f.parquet", row_group_size=700)
     write_folder(tmp_path / "folder", split(TABLE, [0, 1, 2, 2, 30, 31, 500, SIZE, SIZE + 30, 3000, ROWS]))
@@ -91,7 +91,7 @@ def test_files_stream_to_the_same_chunks(expected, tmp_path, streaming, monkeypa
 
 
 def test_memory_maps_and_files_with_no_times(tmp_path, streaming, monkeypatch):
-    monkeypatch.setattr("cvxou.data.formats.PART_CELLS", 2**16)
+    monkeypatch.setattr("cvxou.data.sources.PART_CELLS", 2**16)
     x = np.random.default_rng(0).normal(size=(ROWS, SERIES))
     np.save(tmp_path / "x.npy", np.asfortranarray(x))
     pd.DataFrame(x).add_prefix("x").to_parquet(tmp_path / "x.parquet")
