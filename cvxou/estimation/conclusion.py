@@ -18,13 +18,11 @@ from cvxou.estimation.model import Model
 from cvxou.estimation.newton import Penalty
 from cvxou.estimation.records import Evidence, Finding, Jumps, PathSums, Uncertainty
 from cvxou.estimation.sample import Check
+from cvxou.estimation.search import penalised, search
 from cvxou.estimation.spike_and_slab import posterior
 from cvxou.estimation.terms import MODULES, TERMS, subjects
 from cvxou.estimation.uncertainty import uncertainty
 from cvxou.solvers import solve
-
-EXACT = 1e-7
-"""With a penalty that is stated in advance, the Newton steps go on until they are this many standard errors."""
 
 SHOCK_VALUES = 2**16
 """The size of the sample of forecast errors that a model keeps."""
@@ -54,21 +52,21 @@ class Conclusion:
 
 def conclude(loop: Loop) -> Conclusion:
     """Find the terms with the adaptive penalty, and then fit them with the one that was asked for."""
-    searched, checks = loop.search()
-    latest, penalty, rule = _penalised(loop, searched)
+    searched = search(loop)
+    latest, penalty, rule = penalised(loop, searched)
     estimate, data, scale = latest.estimate, latest.newton.data, loop.scale
     problem, solution = certified(latest, penalty)
     model = finished(latest, solution, shrink=loop.request.penalty == "adaptive" and penalty.lam > 0)
     d, to_data = model.size, replace(model, coef=np.ones_like(model.coef)).rescaled(scale).coef
 
     quadratic = estimate.likelihood.quadratic(estimate.point)
-    support = _support(searched, quadratic)
+    support = _support(searched.latest, quadratic)
     found = beside_chosen(
         quadratic.loss(latest.newton.least_ridge), quadratic.coef, support, d, latest.state.cross_lags
     )[1]
-    findings = _findings(loop, latest, checks)
+    findings = _findings(loop, latest, searched.checks)
     errors = uncertainty(
-        latest, quadratic, support, quadratic.units / to_data, any(f.failed for f in findings)
+        latest, quadratic, support, quadratic.units / to_data, searched.failed
     )
 
     units = estimate.units / to_data
@@ -99,32 +97,6 @@ def conclude(loop: Loop) -> Conclusion:
         steps=jumps.steps,
         notes=tuple(_notes(loop, latest, model, errors)),
     )
-
-
-def _penalised(loop: Loop, searched: Round) -> tuple[Round, Penalty, str]:
-    """The fit with the user's penalty, that penalty, and how its lam was chosen."""
-    request, pattern, loss = loop.request, searched.state.pattern, searched.estimate.loss
-    lam, rule = request.lam, "as given"
-    if request.penalty == "none" or lam == 0:
-        penalty = Penalty("lasso", 0.0, pattern)
-    elif request.penalty == "adaptive":
-        if lam in (None, 1):
-            return (
-                searched,
-                Penalty(),
-                "at which the learned weights give the posterior means" if lam is None else rule,
-            )
-        assert lam is not None
-        penalty = Penalty("lasso", lam, searched.estimate.weights / np.where(pattern == 0, lam, 1.0))
-    else:
-        if lam is None:
-            lam = tuning.best_lam(
-                Problem(loss.gram, loss.cross, request.penalty, loss.precision, pattern),
-                searched.newton.data.steps,
-            )
-            rule = "the best of a grid by Akaike's criterion"
-        penalty = Penalty(request.penalty, lam, pattern)
-    return loop.agree(searched.state, penalty, tol=EXACT), penalty, rule
 
 
 def certified(latest: Round, penalty: Penalty) -> tuple[Problem, Solution]:

@@ -16,11 +16,13 @@ DIRECTED_VALUES = 2**21
 def evidence(latest: Round, found: Conditional, units: Array) -> Evidence:
     """`found` holds each edge's estimate beside the chosen ones."""
     d, _, lags = found.estimates.shape
-    scores = np.sqrt(found.chi_squares / latest.newton.persistence.spurious) * ~np.eye(d, dtype=bool)
+    squares = found.chi_squares / latest.newton.persistence.spurious
+    if lags > 1:  # about the squared z-score that has the same p-value
+        excess = squares - (lags - 1) * (1 + np.log(np.maximum(squares / lags, 1)))
+        squares = np.where(squares > lags, excess, squares / lags)
+    scores = np.sqrt(squares) * ~np.eye(d, dtype=bool)
     correlations, link_z = _partial_correlations(latest)
-    direction_z = _skew_directions(latest, link_z)
-    link_scores = np.abs(link_z) * (1 + np.tanh(direction_z) / 2)
-    return Evidence(scores, _delays(found, units), correlations, link_z, direction_z, link_scores)
+    return Evidence(scores, _delays(found, units), correlations, link_z, _directions(latest, link_z))
 
 
 def _delays(found: Conditional, units: Array) -> Array:
@@ -50,21 +52,37 @@ def _partial_correlations(latest: Round) -> tuple[Array, Array]:
     return result, np.arctanh(result) * np.sqrt(max(1 - (d + 1) / data.steps, 0.5) / np.outer(errors, errors))
 
 
-def _skew_directions(latest: Round, link_z: Array) -> Array:
-    """Hyvärinen and Smith's (2013) measure: a cause is more skewed than its effect, which adds noise to it."""
+def _directions(latest: Round, link_z: Array) -> Array:
+    """Hyvärinen and Smith's (2013) measures. An effect adds noise to its cause, so it is nearer to normal.
+
+    One measure rests on skewness and one on heavy tails. Each is a z-score, and they count equally.
+    """
     d, rows = len(link_z), latest.sample.rows
     result, strength = np.zeros((d, d)), np.abs(np.tril(link_z))
     count = min(np.count_nonzero(strength > 2), 3 * d)
-    targets, sources = np.divmod(np.argpartition(-strength, count, axis=None)[:count], d)
     if not count:
         return result
-    values = np.nan_to_num(rows.residuals[: max(DIRECTED_VALUES // count, 1000)].astype(np.float32))
-    values -= values.mean(axis=0)
-    values /= np.sqrt(np.mean(values**2, axis=0)) + 1e-30
-    values *= np.where(np.einsum("tj,tj,tj->j", values, values, values) < 0, -1, 1).astype(np.float32)
-    cause, effect = values[:, sources], values[:, targets]
-    together = cause * effect
-    signs = np.sign(together.sum(axis=0))
-    terms = together * (signs * cause - signs * effect)
-    result[targets, sources] = terms.sum(axis=0) / (np.sqrt(np.sum(terms**2, axis=0)) + 1e-30)
+    targets, sources = np.divmod(np.argpartition(-strength, count, axis=None)[:count], d)
+    values = rows.residuals[: max(DIRECTED_VALUES // count, 1000)].T.astype(np.float32, order="C")
+    values[np.isnan(values)] = 0.0
+    values -= values.mean(axis=1, keepdims=True)
+    values /= np.sqrt(np.mean(values**2, axis=1, keepdims=True)) + 1e-30
+    squares = values**2
+    values *= _signs(values * (squares - 3))[:, None]
+    tails, bent = _signs(squares * (squares - 6) + 3), np.tanh(values)
+    cause, effect = values[sources], values[targets]
+    signs = np.sign(np.vecdot(cause, effect))
+    skew = _z_scores(cause * effect * (cause - signs[:, None] * effect))
+    heavy = _z_scores(cause * bent[targets] - bent[sources] * effect) * (tails[sources] + tails[targets]) / 2
+    result[targets, sources] = signs * (skew + heavy) / np.sqrt(2)
     return result - result.T
+
+
+def _signs(terms: Array) -> Array:
+    """The sign of each series' mean term: that of all the series together, unless its own clearly differs."""
+    shared = np.float32(1 if terms.sum() > 0 else -1)
+    return np.where(_z_scores(terms) * shared < -3, -shared, shared)
+
+
+def _z_scores(terms: Array) -> Array:
+    return terms.sum(axis=1) / (np.sqrt(np.vecdot(terms, terms)) + 1e-30)

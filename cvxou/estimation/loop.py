@@ -1,4 +1,4 @@
-"""The loop: filter and solve until the two agree, add the term that the innovations call for, and repeat."""
+"""The loop: filter and solve until the two agree."""
 
 import os
 from dataclasses import dataclass, replace
@@ -14,16 +14,14 @@ from cvxou.estimation.moments import Moments, Pass
 from cvxou.estimation.newton import Estimate, Newton, Penalty
 from cvxou.estimation.regression import levelled, regression
 from cvxou.estimation.request import Request
-from cvxou.estimation.sample import Check, Sample
+from cvxou.estimation.sample import Sample
 from cvxou.estimation.state import State
-from cvxou.estimation.terms import MODULES, hidden, levels, measurement, memory, season
+from cvxou.estimation.terms import hidden, levels, measurement, memory, season
 
 DEBUG = os.environ.get("DEBUG")
 
 MOST_PASSES = 10
 """For one set of terms."""
-
-MOST_ADDITIONS = 12
 
 TOLERANCE = 0.2
 """The passes stop when what remains of the change is under this many standard errors."""
@@ -40,6 +38,12 @@ class Round:
     @property
     def state(self) -> State:
         return self.sample.state
+
+    def noise_refitted(self, model: Model) -> Model:
+        """The innovations' variance is known, so the process has what the measurements do not."""
+        if not model.measurement_var.any():
+            return model
+        return replace(model, diffusion=self.newton.diffusion(model, self.estimate.point.moves))
 
 
 class Loop:
@@ -58,39 +62,6 @@ class Loop:
         if request.lags:
             state = memory.with_lags(state, np.full(d, request.lags), request.lags)
         self.start = season.imposed(state, request.seasons)
-
-    def search(self) -> tuple[Round, dict[str, Check]]:
-        """The adaptive fit with every term that the data call for, and the tests of its innovations."""
-        allowed = {*self.request.terms, "correlation"}
-        latest, checks, before_noise = self._grown(self.agree(self.start, Penalty(), afresh=True), allowed)
-        # Memory can stand for measurement noise, and the two together are hardly identified, so they compete.
-        if before_noise and "memory" in allowed and (state := memory.propose(before_noise.sample)):
-            rival = self.agree(state, Penalty(), afresh=True)
-            if DEBUG: print("rival", _akaike(rival), _akaike(latest))
-            if _akaike(rival) < _akaike(latest):
-                latest, checks, _ = self._grown(rival, allowed)
-        if DEBUG: print({k: (round(c.statistic, 2), float("%.2g" % c.p_value)) for k, c in checks.items() if c.rejected})
-        if os.environ.get("EN") and any(check.rejected for check in checks.values()):
-            latest = self.agree(replace(latest.state, empirical_null=True), Penalty())
-        return latest, checks
-
-    def _grown(self, latest: Round, allowed: set[str]) -> tuple[Round, dict[str, Check], Round | None]:
-        """Add terms one at a time. Also return the round before measurement noise entered, if it did."""
-        before_noise = None
-        for additions in range(MOST_ADDITIONS + 1):
-            checks: dict[str, Check] = {}
-            for name, term in MODULES.items():
-                checks[name] = term.check(latest.sample)
-                wanted = checks[name].rejected and name in allowed and additions < MOST_ADDITIONS
-                if wanted and (state := term.propose(latest.sample)):
-                    if DEBUG: print("add", name, checks[name], term.describe(state, self.panel))
-                    break
-            else:
-                break
-            before_noise = latest if name == "noise" else before_noise
-            state = replace(state, model=self._noise_refitted(state.model, latest))
-            latest = self.agree(state, Penalty(), afresh=name not in ("volatility", "subjects") and not state.model.measurement_var.any())
-        return latest, checks, before_noise
 
     def agree(self, state: State, penalty: Penalty, afresh: bool = False, tol: float = 0.3) -> Round:
         """Alternate passes and solutions until the filter runs on the model that its own sums give."""
@@ -133,19 +104,13 @@ class Loop:
             model = replace(model, measurement_var=measurement.refined(sample))
         if len(model.drivers.effect):
             model = replace(model, drivers=hidden.refined(sample, len(model.drivers.effect)).model.drivers)
-        model = self._noise_refitted(model, latest)
+        model = latest.noise_refitted(model)
         if state.spread is None:
             return replace(state, model=model)
         # Five steps at the old level keep a series that hardly moves from losing its scale.
         totals, counts = sample.moments.sizes[:2]
         level = (totals + 5 * state.spread) / (counts + 5) * walk.covariances[walk.typical].diagonal()
         return replace(state, model=model, spread=np.maximum(level / _variances(model, walk), 1.0))
-
-    def _noise_refitted(self, model: Model, latest: Round) -> Model:
-        """The innovations' variance is known, so the process has what the measurements do not."""
-        if not model.measurement_var.any():
-            return model
-        return replace(model, diffusion=latest.newton.diffusion(model, latest.estimate.point.moves))
 
 
 def _variances(model: Model, walk: Filter) -> Array:
@@ -164,10 +129,3 @@ def _distance(before: State, after: State, latest: Round) -> float:
     if before.spread is not None:
         total += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)
     return float(np.sqrt(total))
-
-
-def _akaike(latest: Round) -> float:
-    """Akaike's criterion, from each series' raw one-step errors."""
-    model, sizes = latest.state.model, latest.sample.moments.sizes
-    fitted = (model.coef, model.measurement_var, model.baseline.coef, model.drivers.loadings)
-    return float(sizes[4] @ np.log(sizes[2] / sizes[4].clip(1) + 1e-300) + 2 * sum(map(np.count_nonzero, fitted)))

@@ -8,11 +8,12 @@ to its Bayes estimate, and the problem stays convex and certifiable.
 import os
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import ndtri
 
 from cvxou.checks import Array, Index, Mask
 from cvxou.convex.loss import Loss
 from cvxou.estimation.conditional import Conditional, conditional
+from cvxou.estimation.empirical_null import null_variance
 from cvxou.estimation.persistence import Persistence
 from cvxou.estimation.spike_and_slab import posterior
 
@@ -51,7 +52,10 @@ def adaptive_weights(
         errors = np.sqrt(some.precisions.diagonal(0, 1, 2))
         margins = np.where(values.any(axis=1, keepdims=True), 2 * (np.abs(pulls) + errors), MARGIN * spreads[edges])
         by_lag = np.abs(some.pulls) + margins
-        likely, shrinking = _edge_weights(some, sizes[targets], persistence.spurious[edges] * (null_variance(some.chi_squares, lags) if empirical_null else 1.0))
+        chance = persistence.spurious
+        if empirical_null:
+            chance = chance * null_variance(found.chi_squares / chance, lags)
+        likely, shrinking = _edge_weights(some, sizes[targets], chance[edges])
         # Collinear sources that are all out each look likely, so only a target's best one enters at a time.
         entering = np.zeros((d, d))
         entering[targets[likely], sources[likely]] = (some.chi_squares * ~values.any(axis=1))[likely]
@@ -65,11 +69,6 @@ def adaptive_weights(
         scores, bias = np.abs(found.estimates[rates, rates, 0]) / errors, 1.0 + persistence.shared_mean
         weights[rates, rates] = _rate_weights(scores, (sizes[rates, 0] / errors) ** 2, bias) / errors
     return weights
-
-
-def null_variance(chi_squares: Array, lags: int) -> float:
-    """Efron's (2004) empirical null: most pairs have no edge, so the median pair shows what chance gives."""
-    return max(float(np.median(chi_squares)) / chdtri(lags, 0.5), 1.0)
 
 
 def _edge_weights(found: Conditional, sizes: Array, spurious: Array) -> tuple[Index, Array]:

@@ -36,8 +36,6 @@ class Evidence:
     """Symmetric: their z-scores."""
     direction_z: Array
     """Antisymmetric: a z-score, positive if the same-step link seems to run from the source to the target."""
-    link_scores: Array
-    """Evidence for a same-step influence of the source on the target; `edge_scores(same_step=True)`."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from scipy.special import fdtrc
 from cvxou.checks import Array, Mask
 from cvxou.estimation import short_paths
 from cvxou.estimation.debiasing import unpenalised
+from cvxou.estimation.empirical_null import null_variance
 from cvxou.estimation.likelihood import Quadratic
 from cvxou.estimation.loop import Round
 from cvxou.estimation.records import Uncertainty
@@ -49,8 +50,11 @@ def uncertainty(
     inflation = 1 / ratio
     inflation[:, :d] *= _sandwich(latest, quadratic, common[:d], failed)
     inflation[:, :d] *= np.where(common[:d] | np.eye(d, dtype=bool), 1.0, persistence.spurious)
+    squares = (found.chi_squares if lags > 1 else result[:, :d] ** 2 / found.variance[:, :d]) / inflation[:, :d]
+    if failed:
+        excess = null_variance(squares, lags)
+        squares, inflation[:, :d] = squares / excess, inflation[:, :d] * excess
     errors = np.sqrt(found.variance * inflation)
-    squares = found.chi_squares / inflation[:, :d] if lags > 1 else (result[:, :d] / errors[:, :d]) ** 2
     dof = data.steps - max(common.sum(), min(support.sum(axis=1).max(), d))
     p_values = fdtrc(lags, dof, squares / lags)
     np.fill_diagonal(p_values, np.nan)

@@ -21,6 +21,7 @@ from cvxou.estimation import conclusion
 from cvxou.estimation.model import Model
 from cvxou.estimation.moments import LEAD, Moments, Pass
 from cvxou.estimation.regression import regression
+from cvxou.estimation.search import penalised, search
 from cvxou.estimation.start import with_fast
 from cvxou.fitting import Choices, fit
 from cvxou.history.walk import one_path, shown
@@ -110,7 +111,7 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
     loop = choices.loop(panel.window(starts[0], starts[0] + window), prune=True)
     kept = np.isin(panel.names, loop.panel.names)
     panel = panel if kept.all() else panel.without(np.flatnonzero(~kept))
-    latest, penalty, _ = conclusion._penalised(loop, loop.search()[0])
+    latest, penalty, _ = penalised(loop, search(loop))
     walk, ends = loop.walk(latest.state), [start + window for start in starts]
     blocks = [_sums(walk, panel, *rows) for rows in pairwise([*starts[1:], ends[0]])]
     tails = list(accumulate(reversed(blocks), lambda later, block: block + later))

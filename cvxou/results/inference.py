@@ -10,6 +10,7 @@ from scipy.special import ndtr, stdtr, stdtrit
 from cvxou import checks
 from cvxou.checks import Array, Index
 from cvxou.estimation.model import Model
+from cvxou.estimation.ranking import lagged_scores, same_step_scores
 from cvxou.estimation.records import Evidence, Uncertainty
 from cvxou.results.dynamics import standardised
 from cvxou.results.fitted import Fitted
@@ -95,7 +96,7 @@ def edge_scores(fit: Fitted, same_step: bool = False) -> Array:
         >>> target, source = np.unravel_index(fit.edge_scores().argmax(), fit.drift.shape)
     """
     evidence = _evidence(fit)
-    return (evidence.link_scores if same_step else evidence.scores).copy()
+    return same_step_scores(evidence) if same_step else lagged_scores(evidence)
 
 
 def input_effects(fit: Fitted, level: float = 0.95) -> DataFrame:

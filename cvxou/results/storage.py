@@ -34,7 +34,7 @@ _LISTS = {
     "baseline": "coef:db frequencies:f trend:t shifts:s",
     "drivers": "loadings:dh effect:hh persistence:hh gain:hd",
     "uncertainty": "estimate:dd stderr:dd p_values:dd effect_stderr:du",
-    "evidence": "scores:dd delays:dd partial_correlations:dd link_z:dd direction_z:dd link_scores:dd",
+    "evidence": "scores:dd delays:dd partial_correlations:dd link_z:dd direction_z:dd",
     "path_sums": "gram:Pdd cross:Pdd variances:Pd steps:P",
     "validation": "lams:l loss:l loss_stderr:l entries:k2 path:lk",
     "jumps": "counts:d rows:j series:j sizes:j",

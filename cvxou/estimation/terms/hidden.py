@@ -30,13 +30,24 @@ def _between(sample: Sample) -> Array:
     return total * (1 - np.eye(sample.size))
 
 
+def _edge(ratio: float) -> float:
+    """Where the eigenvalues of white noise's summed autocovariances end, for this many series to a step.
+
+    It is the least value of the inverse Stieltjes transform (Silverstein and Choi, 1995).
+    """
+    window = 2 * np.cos(np.outer(np.linspace(0, 2 * np.pi, 64, endpoint=False), np.arange(CROSS_LAGS) + 1)).sum(axis=1)
+    points = np.geomspace(1e-4, 0.99, 200) / (ratio * window.max())
+    return float(np.min(1 / points + np.mean(window / (1 - ratio * np.outer(points, window)), axis=1)))
+
+
 def check(sample: Sample) -> Check:
     """The top eigenvalue, against the tail of the Tracy-Widom law."""
     d = sample.size
     if d < SERIES_PER_DRIVER or sample.count < 5 * d:
         return Check()
     total = _between(sample)
-    excess = max((np.linalg.eigvalsh(total + total.T)[-1] / np.sqrt(2) - 2 * np.sqrt(d)) * d ** (1 / 6), 0.01)
+    top = np.linalg.eigvalsh(total + total.T)[-1] / np.sqrt(CROSS_LAGS * sample.count) * CROSS_LAGS
+    excess = max(2 * (top / _edge(d / sample.count) - 1) * d ** (2 / 3), 0.01)
     return Check(excess, min(np.exp(-2 / 3 * excess**1.5) / (2 * np.sqrt(np.pi) * excess**0.75), 1.0))
 
 

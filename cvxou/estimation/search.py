@@ -1,0 +1,94 @@
+"""Which model to fit: add the terms that the innovations call for, and then apply the user's penalty."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cvxou.convex.problem import Problem
+from cvxou.estimation import tuning
+from cvxou.estimation.loop import DEBUG, Loop, Round
+from cvxou.estimation.newton import Penalty
+from cvxou.estimation.sample import Check
+from cvxou.estimation.terms import MODULES, memory
+
+MOST_ADDITIONS = 12
+
+EXACT = 1e-7
+"""With a penalty that is stated in advance, the Newton steps go on until they are this many standard errors."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """The adaptive fit with the terms that were found, and the tests of its innovations."""
+
+    latest: Round
+    checks: dict[str, Check]
+
+    @property
+    def failed(self) -> bool:
+        return any(check.rejected for check in self.checks.values())
+
+
+def search(loop: Loop) -> Search:
+    """Forward selection, by each term's own test."""
+    allowed = {*loop.request.terms, "correlation"}
+    found, before_noise = _grown(loop, loop.agree(loop.start, Penalty(), afresh=True), allowed)
+    # Memory can stand for measurement noise, and the two together are hardly identified, so they compete.
+    if before_noise and "memory" in allowed and (state := memory.propose(before_noise.sample)):
+        rival = loop.agree(state, Penalty(), afresh=True)
+        if DEBUG: print("rival", _akaike(rival), _akaike(found.latest))
+        if _akaike(rival) < _akaike(found.latest):
+            found = _grown(loop, rival, allowed)[0]
+    if DEBUG: print({k: (round(c.statistic, 2), float("%.2g" % c.p_value)) for k, c in found.checks.items() if c.rejected})
+    return found
+
+
+def _grown(loop: Loop, latest: Round, allowed: set[str]) -> tuple[Search, Round | None]:
+    """Add terms one at a time. Also return the round before measurement noise entered, if it did."""
+    before_noise = None
+    for additions in range(MOST_ADDITIONS + 1):
+        checks: dict[str, Check] = {}
+        for name, term in MODULES.items():
+            checks[name] = term.check(latest.sample)
+            wanted = checks[name].rejected and name in allowed and additions < MOST_ADDITIONS
+            if wanted and (state := term.propose(latest.sample)):
+                if DEBUG: print("add", name, checks[name], term.describe(state, loop.panel))
+                break
+        else:
+            break
+        before_noise = latest if name == "noise" else before_noise
+        # A term that only reweights the steps leaves a good start. A noisy filter's sums hold only near its own.
+        afresh = name not in ("volatility", "subjects") and not state.model.measurement_var.any()
+        latest = loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
+    return Search(latest, checks), before_noise
+
+
+def _akaike(latest: Round) -> float:
+    """Akaike's criterion, from each series' raw one-step errors."""
+    model, sizes = latest.state.model, latest.sample.moments.sizes
+    fitted = (model.coef, model.measurement_var, model.baseline.coef, model.drivers.loadings)
+    return float(sizes[4] @ np.log(sizes[2] / sizes[4].clip(1) + 1e-300) + 2 * sum(map(np.count_nonzero, fitted)))
+
+
+def penalised(loop: Loop, found: Search) -> tuple[Round, Penalty, str]:
+    """The fit with the user's penalty, that penalty, and how its lam was chosen."""
+    request, latest = loop.request, found.latest
+    lam, rule, pattern = request.lam, "as given", latest.state.pattern
+    if request.penalty == "none" or lam == 0:
+        penalty = Penalty("lasso", 0.0, pattern)
+    elif request.penalty == "adaptive":
+        if found.failed:
+            latest = loop.agree(replace(latest.state, empirical_null=True), Penalty())
+        if lam is None:
+            return latest, Penalty(), "at which the learned weights give the posterior means"
+        if lam == 1:
+            return latest, Penalty(), rule
+        penalty = Penalty("lasso", lam, latest.estimate.weights / np.where(pattern == 0, lam, 1.0))
+    else:
+        if lam is None:
+            loss = latest.estimate.loss
+            problem = Problem(loss.gram, loss.cross, request.penalty, loss.precision, pattern)
+            lam = tuning.best_lam(problem, latest.newton.data.steps)
+            rule = "the best of a grid by Akaike's criterion"
+        penalty = Penalty(request.penalty, lam, pattern)
+    return loop.agree(latest.state, penalty, tol=EXACT), penalty, rule
