@@ -27,7 +27,7 @@ DATE = re.compile(
     re.I,
 )
 IDENTIFIER = re.compile(
-    r"(?!unique|series|item|variable)(.*[\W_])?id|(path|group|subject|subj?|pp?id|participant|person|patient"
+    r"(?!unique|series|item|variable)((.*[\W_])?id|(?-i:.*[a-z]I[dD]))|(path|group|subject|subj?|pp?id|participant|person|patient"
     r"|user|animal|trial|run|session|replicate|experiment)[\W_]?(id|no|nr|num|number)?",
     re.I,
 )

@@ -86,7 +86,7 @@ def _role(column: pd.Series, paths: np.ndarray, is_index: bool, before: list[str
         return "times"
     if counts_rows(gaps, 0.03 if len(gaps) >= 100 else 1e-6):  # a long run may show a clock that was rounded
         return "row numbers" if whole else "times"
-    if whole and len(gaps) > 20 and np.mean(gaps == 1) >= 0.7:
+    if whole and len(gaps) > 20 and (np.mean(gaps == 1) >= 0.7 or (set(gaps) == {0, 1} and gaps.sum() > 1)):
         return "counters"
     return "text" if getattr(column.dtype, "ordered", None) is False else "series"  # categories
 
@@ -179,7 +179,7 @@ def _is_clock(column: pd.Series) -> bool:
         return column.dtype.kind == "m"
     cell = str(next(filter(pd.notna, column.array), "")).strip()
     dotted = re.fullmatch(r"\d\d?\.\d\d\.\d\d", cell) and re.search("(?i)time|hour", str(column.name))
-    return bool(dotted or re.match(r"(?!(19|20)\d\d:\d\d$)\d+:\d\d", cell))
+    return bool(dotted or re.match(r"(?!(19|20)\d\d:\d\d$|.* \d+[-/.]\d+[-/.])\d+:\d\d", cell))
 
 
 def time_parts(frame: pd.DataFrame, names: list[str], roles: dict[str, str]) -> dict[str, str]:

@@ -83,7 +83,7 @@ def find_header(lines: Lines, source: str, options: Options) -> Header:
             fault = f"has {counted(len(above[line]), 'name')}, but the rows below have {len(kinds)} cells"
             raise ValueError(f"{source}, line {line} {fault}; {skip_advice(line)}")
     names = _names([aligned[line] for line in used]) if used else [f"x{j}" for j in range(len(kinds))]
-    if len(used) > 1 and names[0] != INDEX and not any(above[last][1:]):
+    if used and kinds[0] == "date" and names[0] != INDEX and not any(above[last][1:]):
         names[0] = above[last][0]  # pandas gives the index's name a line of its own
 
     # Below the header only words, such as units, are passed over. Numbers there may be data.
@@ -153,9 +153,11 @@ def _aligned(row: list[str], sample: list[list[str]]) -> list[str]:
     width = len(sample[0])
     if width == 1:
         return [" ".join(row).removeprefix("#")]
-    comment = row[0].startswith("#") and not row[-1].startswith("#")  # NumPy writes its header as one
-    if comment and (row[0] != "#" or len(row) > width):
-        row = [row[0][1:], *row[1:]]
+    # NumPy writes its header as a comment. But names may all start with #, and a column of row numbers be it.
+    comment = row[0] == "#" or (row[0].startswith("#") and not row[-1].startswith("#"))
+    numbered = row[0] == "#" and len(row) == width and len({below[0] for below in sample}) == len(sample)
+    if comment and not numbered:
+        row = [row[0][1:], *row[1:]] if row[0] != "#" else row[1:]
     while len(row) > width and "" in (row[0], row[-1]):
         row = row[1:] if row[-1] else row[:-1]
     if len(row) == width - 1 and not any(below[-1] for below in sample):

@@ -117,7 +117,7 @@ class Table:
     def question(self, keys: list[str], may_be_long: bool = True) -> ValueError:
         paths = "join the tables and " * (PATH in self.group) + f"pass {advice('group', keys)}"
         other = f"{advice('long', keys)} if it names series" if may_be_long else "group=False (--group none)"
-        if may_be_long and len(self.time) == 1 and self.roles[keys[0]] == "series":
+        if may_be_long and len(self.time) == 1 and self.roles[keys[0]] in ("series", "counters"):
             parts = sorted(
                 keys + self.time, key=lambda key: self.frame[key].ne(self.frame[key].shift()).sum()
             )
@@ -165,7 +165,7 @@ class Table:
             values = [other for other in series if other != key]
             if len(values) == 1 and (self.source.streamed or 1 < frame[key].nunique() < len(frame) / 2):
                 return [key], values
-        if keys := telling_apart(frame, self.group, self.time, words, series):
+        if keys := telling_apart(frame, self.group, self.time, words, series + self.having("counters")):
             series = [key for key in series if distinct(frame, [*keys, key]) > distinct(frame, keys)]
             if len(series) != 1 or keys[0] not in words or self.options.long == []:
                 raise self.question(keys)
@@ -217,7 +217,7 @@ class Table:
         With times, it is enough that a sort would shuffle the runs. With none, they must be equally long.
         """
         top = self.frame.iloc[:3].select_dtypes(exclude="floating")
-        for key in self.having("text", "series") if stamps else self.having("text"):
+        for key in self.having("text", "counters", *["series"] * bool(stamps)):
             if key not in top or key in self.wanted or top[key].astype(str).nunique() > 1:
                 continue
             codes = pd.factorize(self.frame[key].astype(str), use_na_sentinel=False)[0]

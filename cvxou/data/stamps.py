@@ -1,14 +1,15 @@
 """Read times from one column or several, however they are spelled."""
 
 import re
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 from cvxou.data.cells import column_kind, floats, numbers, refuse, text_of
 from cvxou.data.clock import DAY, Clock, as_stamps
@@ -18,20 +19,16 @@ from cvxou.data.rows import Times, elapsed
 PIVOT = 40
 """Two-digit years run from 1940 to 2039."""
 DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-PACKED = {"month": (100, 100, 12), "quarter": (1, 10, 4)}
-"""For 2024.01 and 20241: what makes them whole, the place of the year, and the periods in a year."""
-ISO = "%Y %m %d"
-FORMS = (
-    *(ISO, "%Y %m %d %H", "%Y%m%d %H%M%S", "%Y %b %d", "%b %d %H %M %S %Y", "%y %m %d", "%G W %V %u"),
-    *(f"{form} {year}" for form in ("%d %m", "%m %d", "%d %b", "%b %d", "%b") for year in ("%Y", "%y")),
-    *("%Y %m", "%m %Y", "%Y %b"),
-)
-"""The spellings of a date, once `_respell` has taken out its punctuation."""
-FILLERS = {"MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN", "ST", "ND", "RD", "TH", "M", "T", "Z"}
+PACKED = {
+    "2024.01": lambda numbers: 100 * numbers,
+    "01.2024": lambda numbers: 1e6 * (numbers % 1) + numbers // 1,
+    "20241": lambda numbers: 100 * (numbers // 10) + 3 * (numbers % 10) - 2,
+}
+"""Months and quarters that are written as one number, and how to make 202401 of them."""
 SECONDS = {"days": 86400, "hour": 3600, "minute": 60, "second": 1}
 CLOCK = r"(?P<h>\d+)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[AP])\.?M\.?)?"
 OFFSET = r" ?(?P<utc>Z|UTC|GMT)?(?:(?P<east>[+-]\d\d):?(?P<more>\d\d)?| [A-Z]{1,3}T)?"
-STAMP = rf"^(?P<date>.+?)(?:[T ,_]+{CLOCK}{OFFSET})?$"
+STAMP = rf"^(?P<date>.+?)(?:(?: AT |[T ,_]+){CLOCK}{OFFSET})?$"
 
 
 @dataclass(frozen=True)
@@ -94,17 +91,16 @@ class Stamps:
         if self.form == "serial":
             return np.datetime64("1899-12-30") + _duration(np.round(86400 * floats(cells, source)))
         if self.form in PACKED:
-            scale, place, _ = PACKED[self.form]
-            year, period = divmod(np.round(scale * floats(cells, source)), place)
-            return _from_fields({"year": year, self.form: period}, "")
+            year, month = divmod(np.round(PACKED[self.form](floats(cells, source))), 100)
+            return _from_fields({"year": year, "month": month}, "")
         if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
             return as_stamps(pd.Index(cells), self.zone)
-        for unit in ("us", "ns") if self.form == ISO else ():
+        for unit in ("us", "ns") if self.form == "ISO8601" else ():
             with suppress(pa.ArrowException):  # the usual spelling, which Arrow reads ten times as fast
                 return np.asarray(pa.array(cells).cast(pa.timestamp(unit, self.zone or None)))
         found = _split(cells, STAMP)
         codes, text = pd.factorize(found["date"], use_na_sentinel=False)
-        dates = _in_form(pd.Series(text), self.form).to_numpy()[codes]
+        dates = _in_form(_respell(pd.Series(text)), self.form).to_numpy()[codes]
         east = _real(found["east"]) * 3600 * bool(self.zone)
         east += np.copysign(_real(found["more"]) * 60 * bool(self.zone), east)
         return dates + _duration(np.nan_to_num(_seconds(found)) - east)
@@ -114,6 +110,7 @@ def _split(cells: pd.Series, pattern: str) -> pd.DataFrame:
     """The pattern's groups in each cell. Of an interval, such as 10:00 - 11:00, the start is taken."""
     text = text_of(cells).str.upper()
     text = text.str.replace(r"^(.{4,}?\w) (?:-|–|TO|/) \d.*|^(\d+)\.0$", r"\1\2", regex=True)
+    text = text.str.replace(r"(^|\s)(\d\d?) ?([AP]M)$", r"\1\2:00\3", regex=True)
     return text.astype(pd.ArrowDtype(pa.string())).str.extract(pattern)
 
 
@@ -179,61 +176,77 @@ def numeric_form(values: np.ndarray, name: str) -> str:
     """The form of numbers that spell dates: 20240131, 2024.01 or a spreadsheet's count of days. Or empty."""
     if not len(values := values[np.isfinite(values)][:10_000]):
         return ""
-    if (values % 1 == 0).all() and (form := DIGITS.get(len(str(int(values[0]))))):
-        years = pd.to_datetime(values.astype(np.int64).astype(str), format=form, errors="coerce").year
-        if np.mean((years >= 1700) & (years <= 2200)) > 0.9:
+    digits, named = len(str(int(values.max()))), re.search("(?i)date", name)
+    forms = [DIGITS.get(digits), named and digits == 6 and "%y%m%d"] * bool((values % 1 == 0).all())
+    for form in filter(None, forms):
+        years = _in_form(pd.Series(values.astype(np.int64).astype(str)), form).dt.year
+        if np.mean(abs(years - 1950) <= 250) > 0.9:
             return form
-    for field, (scale, place, periods) in PACKED.items():
-        year, period = divmod(np.round(scale * values, 3), place)
-        if (abs(year - 1950) <= 250).all() and set(period) == set(range(1, periods + 1)):
-            return field
-    return "serial" if re.search("(?i)date", name) and (abs(values - 45_000) < 35_000).all() else ""
+    for form, unpack in PACKED.items():
+        year, month = divmod(np.round(unpack(values), 3), 100)
+        if (abs(year - 1950) <= 250).all() and set(month) in ({1, 4, 7, 10}, set(range(1, 13))):
+            return form
+    return "serial" if named and (abs(values - 45_000) < 35_000).all() else ""
 
 
-def _respell(date: str) -> str:
-    """A date's numbers and its month's first letters, a space apart. A quarter or a week gives its start."""
-    date = re.sub(r"^(Q\d)\W?(\d{4})$", r"\2\1", date)
-    date = re.sub(r"Q(\d)$", lambda quarter: f" {3 * int(quarter[1]) - 2}", date)
-    words = [word[:3] if word.isalpha() else word for word in re.findall(r"\d+|[^\W\d]+", date)]
-    return " ".join(word for word in words if word not in FILLERS) + " 1" * ("W" in words)
+def _respell(text: pd.Series) -> pd.Series:
+    """Quarters, months and weeks (2024Q1, Q1 2024, 2024M01, 2024:01, 2024-W05) as dates."""
+    text = text.astype("string[pyarrow]")
+    if not text.dropna().head(1).str.fullmatch(r"\d{4}\W?[QMW:]\d\d?|Q\d\W?\d{4}").any():
+        return text
+    text = text.str.replace(r"^(Q\d)\W?(\d{4})$", r"\2\1", regex=True)
+    for quarter in range(1, 5):
+        text = text.str.replace(rf"\W?Q{quarter}$", f"M{3 * quarter - 2}", regex=True)
+    weeks = pd.to_datetime(text.str.replace(r"\W", "", regex=True) + "1", format="%GW%V%u", errors="coerce")
+    return text.str.replace(r"\W?M|:", "-", regex=True).mask(weeks.notna(), weeks.dt.strftime("%Y-%m-%d"))
 
 
 def _in_form(text: pd.Series, form: str) -> pd.Series:
-    dates = pd.to_datetime(text.astype(object).map(_respell, "ignore"), format=form, errors="coerce")
+    text = text.astype("string").str.zfill(6) if form == "%y%m%d" else text
+    dates = pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)
     late = "%y" in form and dates.dt.year >= 2000 + PIVOT
     return dates.mask(late, dates - pd.DateOffset(years=100)) if np.any(late) else dates
 
 
+def _formats(cell: str) -> set[str]:
+    """Formats that a date may have. pandas guesses them, but for two-digit years and dates with no day."""
+    if re.match(r"\d{4}[-/.]\d\d?(?:$|[-/.]\d\d?(?:$|[T ][\d:.+Z -]+$))", cell):
+        return {"ISO8601"}
+    if short := re.fullmatch(r"\d\d?([-/. ])(\d\d?|[A-Z]+)\1\d\d", cell):
+        example = short[1].join(["13", short[2] if short[2].isalpha() else "01", "2000"])
+        forms = {form.replace("%Y", "%y") for form in _formats(example)}
+        return forms | {re.sub(r"%d(.%m.)%y", r"%y\1%d", form) for form in forms}
+    if monthly := re.fullmatch(r"\w{1,9}(\W)\w{2,4}", cell):
+        return {form.replace(" ", monthly[1]) for form in ("%b %Y", "%B %Y", "%b %y", "%m %Y", "%Y %b")}
+    with warnings.catch_warnings(action="ignore"):  # it warns when the day has to come first
+        guess = guess_datetime_format(cell.title().replace("Utc", "UTC")) or "ISO8601"
+    swapped = re.sub(r"(?<!%Y.)(?<!%Y)(%[dm])(.)(%[dm])", r"\3\2\1", guess)
+    return {guess, swapped, guess.replace("%B", "%b"), guess.replace("%b", "%B")}
+
+
 def _text_form(column: pd.Series, head: pd.Series, dayfirst: bool | None, source: str) -> str:
-    """The form that reads the most dates. `head` holds those of the first rows."""
-    barred = {None: (), True: ("%m %d", "%y"), False: ("%d %m", "%y")}[dayfirst]
-    some = [_respell(date) for date in head.dropna().iloc[:: len(head) // 5 + 1]]
-    forms = [
-        form for form in FORMS if not form.startswith(barred) and any(_reads(form, date) for date in some)
-    ]
-    if not forms:
+    text = _respell(head).dropna()
+    forms = {form for cell in (*text.head(2), *text.iloc[:: len(text) // 5 + 1]) for form in _formats(cell)}
+    if forms <= {"ISO8601"}:
+        return "ISO8601"
+    if dayfirst is not None:
+        forms = {
+            form for form in forms if not re.search("(?<!Y.)%m.%d|^%y" if dayfirst else "%d.%m|^%y", form)
+        }
+    text = _respell(_split(column, STAMP)["date"].dropna().drop_duplicates())  # it may take all to tell
+    readings = {form: _in_form(text, form).dropna() for form in sorted(forms)}
+    if not (most := max(map(len, readings.values()), default=0)):
         refuse(text_of(column).notna(), column, source, "is not a date or time in a known spelling")
-    if len(forms) < 2:
-        return (forms or [ISO])[0]
-    text = _split(column, STAMP)["date"].dropna().drop_duplicates()  # it may take all of them to tell
-    readings = {form: _in_form(text, form).dropna() for form in forms}
-    most = max(map(len, readings.values()))
     readings = {form: dates for form, dates in readings.items() if len(dates) == most}
     # Of several readings, trust one only if it alone is in order, or evenly spaced.
     for plausible in (lambda dates: dates.is_monotonic_increasing or dates.is_monotonic_decreasing, _even):
         readings = {form: dates for form, dates in readings.items() if plausible(dates)} or readings
-    if len({dates.to_numpy().tobytes() for dates in readings.values()}) > 1:
+    if len({dates.to_numpy().tobytes() for dates in readings.values()}) > 1 and "%m" in "".join(readings):
         raise ValueError(
             f"{source}, column {column.name!r}: dates such as {text.iloc[-1]!r} may have the day or the "
             "month first; pass dayfirst=True (--day-first) or dayfirst=False (--month-first)"
         )
     return next(iter(readings))
-
-
-def _reads(form: str, date: str) -> bool:
-    with suppress(ValueError):
-        return bool(datetime.strptime(date, form))
-    return False
 
 
 def _even(dates: pd.Series) -> bool:
