@@ -65,9 +65,9 @@ def text_of(column: pd.Series, missing: Iterable[str] = ()) -> pd.Series:
     return text.mask(text.str.lower().isin([*_MISSING, *missing]))
 
 
-def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
+def decimal_mark(cells: Iterable[Any], separator: str, source: str) -> str:
     """The mark that most numbers show. 1,234 shows neither; nor does 1.234 between semicolons."""
-    cells = [cell.strip(SIGNS) for cell in islice(cells, 20_000)]
+    cells = list(islice((cell.strip(SIGNS) for cell in cells if isinstance(cell, str)), 20_000))
     votes = {a: sum(a in cell and not GROUPED[b].fullmatch(cell) for cell in cells) for a, b in (".,", ",.")}
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)

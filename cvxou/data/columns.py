@@ -57,13 +57,13 @@ def find_roles(head: pd.DataFrame, keys: list[str], index: Sequence[str], wanted
 
 def _role(column: pd.Series, paths: np.ndarray, is_index: bool, before: list[str]) -> str:
     name, kind = str(column.name).lower(), column_kind(column)
+    identifier = IDENTIFIER.fullmatch(str(column.name))
     if kind == "date":
         return "dates"
     if TIME.fullmatch(name) and text_of(column).notna().any():
         return "times"
     if kind == "text":
-        repeated = IDENTIFIER.fullmatch(name) and column.astype(str).duplicated().any()
-        return "path labels" if repeated else "text"
+        return "path labels" if identifier and column.astype(str).duplicated().any() else "text"
     seen = np.isfinite(values := loose_floats(column))
     if not seen.any():
         return "text" if name == INDEX else "series"
@@ -71,7 +71,7 @@ def _role(column: pd.Series, paths: np.ndarray, is_index: bool, before: list[str
     whole, repeats = (values % 1 == 0).all(), 1 - len(np.unique(values)) / len(values)
     if whole and values.min() >= 0 and (field := _field(name, values, gaps, before)):
         return field
-    if IDENTIFIER.fullmatch(name) and (whole or repeats > 0.5) and not counts_rows(gaps, share=0.7):
+    if identifier and (whole or repeats > 0.5) and not counts_rows(gaps, share=0.7):
         return "path labels" if repeats else "identifiers"
     if len(gaps) and np.ptp(values) and not gaps.any():
         return "the same within each path"

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from cvxou.data.cells import IDENTIFIER, NUMBER, SIGNS, as_number, common_kind, kind_of
+from cvxou.data.cells import IDENTIFIER, NUMBER, SIGNS, as_number, common_kind, decimal_mark, kind_of
 from cvxou.data.names import INDEX, column_name, counted, find_column, skip_advice
 from cvxou.data.options import Options
 
@@ -27,9 +27,10 @@ class Header:
     """For each column: "number", "date", "text" or "label"."""
     signs: list[str]
     """For each column, the currency or percent sign that its numbers carry, if any."""
+    decimal: str
     first_line: int
 
-    def frame(self, lines: Lines, cells: Lines, decimal: str) -> tuple[pd.DataFrame, str]:
+    def frame(self, lines: Lines, cells: Lines) -> tuple[pd.DataFrame, str]:
         """The table's rows, and a note if it ends among them. `cells` are `lines` with their own types."""
         width, numbers, note = len(self.names), list(lines), ""
         stray = next((k for k, line in enumerate(numbers) if _is_stray(lines[line], self.kinds)), None)
@@ -53,12 +54,12 @@ class Header:
         columns = {name: [row[j] for row in rows.values()] for j, name in enumerate(self.names)}
         for name, kind, sign in zip(self.names, self.kinds, self.signs, strict=True):
             if kind == "number":
-                columns[name] = [as_number(cell, decimal, sign) for cell in columns[name]]
+                columns[name] = [as_number(cell, self.decimal, sign) for cell in columns[name]]
         return pd.DataFrame(columns, pd.Index(rows, name="line")), note
 
 
-def find_header(lines: Lines, source: str, options: Options) -> Header:
-    """The table that starts in these first lines."""
+def find_header(lines: Lines, cells: Lines, separator: str, source: str, options: Options) -> Header:
+    """The table that starts in these first lines. `cells` are `lines` with their own types."""
     filled = {line: row for line, row in lines.items() if any(row)}
     if not filled:
         raise ValueError(f"{source} is empty")
@@ -73,7 +74,7 @@ def find_header(lines: Lines, source: str, options: Options) -> Header:
         raise ValueError(f"{source} has no rows of numbers")
 
     above = {line: row for line, row in filled.items() if line < start}
-    aligned = {line: cells for line, row in above.items() if (cells := _aligned(row, sample))}
+    aligned = {line: found for line, row in above.items() if (found := _aligned(row, sample))}
     used = _header_lines(aligned) if options.header is None else options.header
     last = max(above, default=0)
     # A long line just above the rows is meant as their header, unless it is a comment.
@@ -95,7 +96,10 @@ def find_header(lines: Lines, source: str, options: Options) -> Header:
     labels |= {find_column(key, names, "long") for key in (options.long or ())[:1]}
     labels |= set(filter(IDENTIFIER.fullmatch, names))
     kinds = ["label" if kind == "number" and names[j] in labels else kind for j, kind in enumerate(kinds)]
-    return Header(source, names, kinds, list(map(_sign, zip(*sample, strict=True))), first_line)
+    body = (row for line, row in cells.items() if line >= first_line and len(row) == len(kinds))
+    numerals = (cell for row in body for cell, kind in zip(row, kinds, strict=True) if kind == "number")
+    decimal = options.decimal or decimal_mark(numerals, separator, source)
+    return Header(source, names, kinds, list(map(_sign, zip(*sample, strict=True))), decimal, first_line)
 
 
 def _typical_rows(lines: Lines) -> list[list[str]]:

@@ -177,8 +177,8 @@ def numeric_form(values: np.ndarray, name: str) -> str:
     if not len(values := values[np.isfinite(values)][:10_000]):
         return ""
     digits, named = len(str(int(values.max()))), re.search("(?i)date", name)
-    forms = [DIGITS.get(digits), named and digits == 6 and "%y%m%d"] * bool((values % 1 == 0).all())
-    for form in filter(None, forms):
+    forms = [DIGITS.get(digits, ""), "%y%m%d" if named and digits == 6 else ""]
+    for form in filter(None, forms if (values % 1 == 0).all() else ()):
         years = _in_form(pd.Series(values.astype(np.int64).astype(str)), form).dt.year
         if np.mean(abs(years - 1950) <= 250) > 0.9:
             return form

@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from cvxou.data.cells import MISSING, decimal_mark, kind_of
+from cvxou.data.cells import MISSING, kind_of
 from cvxou.data.header import HEAD_LINES, Header, Lines, find_header, holds_numbers
 from cvxou.data.names import find_column, skip_advice
 from cvxou.data.options import Options, reading
@@ -48,10 +48,9 @@ def text_frames(path: Path, name: str, options: Options) -> Blocks:
         separator = options.separator or _separator(kept[len(kept) // 2 :][:20])
         text = _squeeze("".join(head)) if separator == " " else "".join(head)
         lines = _split(text, separator, 1, options)
-        header = find_header(lines, name, options)
-        decimal = options.decimal or decimal_mark(_numerals(lines, header), separator, name)
+        header = find_header(lines, lines, separator, name, options)
         blocks = _blocks(file, "".join(head[header.first_line - 1 :]), header, separator)
-        parser = partial(_parse, header, separator, decimal, options)
+        parser = partial(_parse, header, separator, options)
         for frame, note, size in ordered_map(parser, blocks, min(options.threads, 4)):
             if len(frame):
                 yield frame, size
@@ -60,20 +59,19 @@ def text_frames(path: Path, name: str, options: Options) -> Blocks:
                 return
 
 
-def _parse(header: Header, separator: str, decimal: str, options: Options, block: Block) -> tuple[Any, ...]:
+def _parse(header: Header, separator: str, options: Options, block: Block) -> tuple[Any, ...]:
     """A block's rows, a note if the table ends in it, and its length. Arrow reads all but untidy blocks."""
     first, last, data = block
     data = _squeeze(data.decode()).encode() if separator == " " else data
-    words = {
-        name: pa.string() for name, kind in zip(header.names, header.kinds, strict=True) if kind != "number"
-    }
+    kinds = dict(zip(header.names, header.kinds, strict=True))
+    words = {name: pa.string() for name in kinds if kinds[name] != "number"}
     nulls = [spell(word) for word in (*MISSING, *options.words) for spell in (str, str.lower, str.upper)]
     with suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=header.names, use_threads=False, block_size=len(data) + 2),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data),
-            pyarrow.csv.ConvertOptions(column_types=words, null_values=nulls, decimal_point=decimal),
+            pyarrow.csv.ConvertOptions(column_types=words, null_values=nulls, decimal_point=header.decimal),
         )
         numbers = table.drop_columns(list(words)).columns
         tidy = all(column.type != pa.string() for column in numbers) and len(table) == last - first + 1
@@ -81,7 +79,7 @@ def _parse(header: Header, separator: str, decimal: str, options: Options, block
             index = pd.RangeIndex(first, last + 1, name="line")
             return table.to_pandas(use_threads=False).set_axis(index), "", len(data)
     lines = _split(data.decode(), separator, first, options)
-    return *header.frame(lines, lines, decimal), len(data)
+    return *header.frame(lines, lines), len(data)
 
 
 def _line(file: IO[str], name: str) -> str:
@@ -131,12 +129,6 @@ def _separator(lines: list[str]) -> str:
     return min(marks, key=words, default=" ")
 
 
-def _numerals(lines: Lines, header: Header) -> Iterator[str]:
-    rows = (row for line, row in lines.items() if line >= header.first_line and len(row) == len(header.kinds))
-    cells = (cell for row in rows for cell, kind in zip(row, header.kinds, strict=True) if kind == "number")
-    return (cell for cell in cells if isinstance(cell, str))
-
-
 def sheet_frames(path: Path, name: str, options: Options) -> Blocks:
     """The sheet that was asked for, or else the first visible one with more than three rows of numbers."""
     import openpyxl
@@ -157,10 +149,10 @@ def sheet_frames(path: Path, name: str, options: Options) -> Blocks:
                 raise ValueError("no visible sheet has four rows of numbers; pass sheet= (--sheet)")
     if len(book.sheetnames) > 1:
         options.notes.append(f"Read the sheet {title!r}.")
-    header = find_header(dict(islice(lines.items(), HEAD_LINES)), name, options)
-    decimal = options.decimal or decimal_mark(_numerals(cells, header), "\t", name)
-    frame, note = header.frame({k: row for k, row in lines.items() if k >= header.first_line}, cells, decimal)
-    options.notes += [note] * bool(note)
+    header = find_header(dict(islice(lines.items(), HEAD_LINES)), cells, "\t", name, options)
+    frame, note = header.frame({line: row for line, row in lines.items() if line >= header.first_line}, cells)
+    if note:
+        options.notes.append(note)
     yield frame.mask(frame.isin([""])).infer_objects(), 0
 
 

@@ -209,6 +209,13 @@ def test_comments_are_not_names(x, tmp_path):
     assert_array_equal(read(tmp_path / "f.1D").table()[1], x)
 
 
+def test_a_comment_with_one_word_too_few_is_no_header(x, tmp_path):
+    np.savetxt(tmp_path / "f.txt", np.c_[np.arange(300) // 12, x], header="monthly mean #days")
+    assert read(tmp_path / "f.txt").names == ("x1", "x2", "x3")
+    pd.DataFrame(x, columns=list("abc")).to_csv(tmp_path / "f.csv", index_label="#")
+    assert read(tmp_path / "f.csv").names == ("a", "b", "c")
+
+
 def test_aligned_tables_with_titles_and_names_that_repeat(x, tmp_path):
     months = pd.date_range("1990", periods=300, freq="MS")
     table = pd.DataFrame(x, months.strftime("%Y%m"), ["Low", "High", "Low"]).to_string()

@@ -174,6 +174,14 @@ def test_identifiers_and_counters_are_never_series(abc, tmp_path):
     assert len(read(abc.assign(subject=ROW // 50, trial=ROW % 50), group="subject").names) == 3
 
 
+def test_the_identifiers_and_counters_of_a_diary_app(abc, tmp_path):
+    rng = np.random.default_rng(0)
+    table = abc.assign(connectionId=2340 + ROW // 100 * 17, sentBeepId=rng.integers(1, 900, 300).cumsum())
+    table = table.assign(phase=ROW % 100 // 30, timeStamp=np.tile(rng.integers(60, 900, 100).cumsum(), 3))
+    for data in saved(table, tmp_path):
+        assert (read(data).names, read(data).path_names) == (("a", "b", "c"), ("2340", "2357", "2374"))
+
+
 def test_a_time_that_starts_again_starts_a_path(abc):
     assert read(abc.assign(Time=ROW % 20 * 50)).path_starts.tolist() == list(range(0, 300, 20))
 
@@ -241,9 +249,12 @@ def test_fields_with_short_names_newest_first(abc):
 
 def test_months_and_quarters_packed_into_one_cell(abc):
     months, quarters = (pd.date_range("1900", periods=300, freq=freq) for freq in ("MS", "QS"))
+    days = pd.date_range("1999-09-01", periods=300)
     for column, dates in (
         ({"Date": months.year + months.month / 100}, months),
         ({"Date": months.strftime("%Y:%m")}, months),
+        ({"Date": months.month + months.year / 10_000}, months),
+        ({"Date": days.strftime("%y%m%d").astype(int)}, days),
         ({"yyyymm": 100 * months.year + months.month}, months),
         ({"yyyyq": 10 * quarters.year + quarters.quarter}, quarters),
     ):

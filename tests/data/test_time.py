@@ -50,6 +50,8 @@ def test_grids_count_one_step_a_row_in_either_order(x, index, unit, steps):
             ("h", form)
             for form in ("%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%Y%m%d%H%M")
         ),
+        *(("h", form) for form in ("%Y-%m-%d %I %p", "%d/%m/%Y at %H:%M", "%H:%M %d/%m/%Y", "%Y%m%dT%H")),
+        ("h", "%a %b %d %H:%M:%S UTC %Y"),
         ("W-MON", "%G-W%V"),
     ],
 )
