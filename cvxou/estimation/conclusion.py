@@ -9,7 +9,7 @@ import numpy as np
 from cvxou.checks import Array, Mask
 from cvxou.convex.certificate import Solution
 from cvxou.convex.problem import Problem
-from cvxou.data.names import listing
+from cvxou.data.names import counted, listing
 from cvxou.estimation import noise, start, tuning
 from cvxou.estimation.debiasing import beside_chosen
 from cvxou.estimation.evidence import evidence
@@ -17,7 +17,7 @@ from cvxou.estimation.loop import Loop, Round
 from cvxou.estimation.model import Model
 from cvxou.estimation.newton import Penalty
 from cvxou.estimation.records import Evidence, Finding, Jumps, PathSums, Uncertainty
-from cvxou.estimation.sample import Check
+from cvxou.estimation.sample import Check, Sample
 from cvxou.estimation.search import penalised, search
 from cvxou.estimation.spike_and_slab import posterior
 from cvxou.estimation.terms import MODULES, TERMS, subjects
@@ -131,20 +131,33 @@ def finished(latest: Round, solution: Solution, shrink: bool) -> Model:
         covariance, np.maximum(covariance.diagonal(), model.diffusion.diagonal() * model.dt * 0.02)
     )
 
-    stepped = np.flatnonzero(sample.rows.ratios > 0)
-    count = min(len(stepped), max(SHOCK_VALUES // model.size, 64), 2000)
-    rows = stepped[np.linspace(0, len(stepped) - 1, count).astype(np.intp)]
-    shocks = sample.rows.residuals[rows] * np.sqrt(
-        typical / variances[sample.rows.bins[rows]] / sample.rows.ratios[rows, None]
-    )
-    fills = np.sqrt(typical) * np.random.default_rng(0).standard_normal(1) * 0
-    model = replace(model, shock_cov=covariance, shocks=np.where(np.isnan(shocks), fills, shocks))
+    shocks = _shocks(latest.sample)
+    # A prior of one lasting jump of ten noise levels keeps a few chance reversals from counting.
+    lasting, undone = jumps.energies
+    shares = undone / (lasting + undone + 100 * typical) * (model.coef.diagonal() * model.dt < 0.5)
+    model = replace(model, shock_cov=covariance, shocks=shocks, outlier_shares=shares)
     if not shrink:
         return model
     # Most series have no steady rise or fall, so the velocity has a spike at zero too.
     power = (data.counts @ data.lengths * model.dt / covariance.diagonal())[:, None]
     probability, slab = posterior(model.velocity[:, None] ** 2 * power, np.ones_like(power), prior=(1, 1))
     return replace(model, velocity=model.velocity * np.maximum(2 * probability - 1, 0) * slab / (1 + slab))
+
+
+def _shocks(sample: Sample) -> Array:
+    """An evenly spread sample of the one-step errors, scaled to the typical step."""
+    rows, walk, d = sample.rows, sample.walk.filter, sample.size
+    lengths = rows.ratios * walk.lengths[rows.bins] / walk.model.dt
+    stepped = np.flatnonzero((lengths > 1 / 3) & (lengths < 3) if np.any((lengths > 1 / 3) & (lengths < 3)) else lengths)
+    count = min(len(stepped), max(SHOCK_VALUES // d, 64), 2000)
+    chosen = stepped[np.linspace(0, len(stepped) - 1, count).astype(np.intp)]
+    variances = walk.covariances.diagonal(0, 1, 2)
+    scales = variances[walk.typical] / variances[rows.bins[chosen]] / rows.ratios[chosen, None]
+    shocks = rows.residuals[chosen] * np.sqrt(scales)
+    for column in shocks.T:
+        if (holes := np.isnan(column)).any():  # they borrow the series' other errors, to keep its spread
+            column[holes] = np.resize(column[~holes], holes.sum())
+    return shocks
 
 
 def _support(searched: Round, quadratic: Any) -> Mask:
@@ -195,7 +208,7 @@ def _notes(loop: Loop, latest: Round, model: Model, errors: Uncertainty | None) 
     if still.any():
         notes.append(f"Little can be learned of series that hardly ever move: {listing(list(names[still]))}.")
     if outliers := int(latest.sample.moments.jumps.outliers.sum()):
-        notes.append(f"{outliers:,} values that the next row undid were treated as missing.")
+        notes.append(f"Treated as missing, because the next row undid them: {counted(outliers, 'value')}.")
     if errors is None:
         notes.append(
             f"There are no standard errors, because {data.steps:.0f} steps are too few for {model.size} series."

@@ -61,6 +61,11 @@ class Filter:
         if model.lags > 1:  # the last row is part of the last increment too
             self.transitions += self.moves[:, :, d : 2 * d]
         self.limits = np.full(d, np.inf) if spread is None else CUT**2 * spread
+        self._rebound = np.zeros((2, d))
+        if spread is None and model.outlier_shares.any():
+            precisions = self.precisions[self.typical].diagonal()
+            self._rebound[0] = CUT * np.sqrt(model.shock_cov.diagonal())
+            self._rebound[1] = model.outlier_shares * (1 - model.measurement_var * precisions)
         weighted = self.precisions @ self.transitions
         self._blocks = np.empty((len(lengths), 2 * d, 2 * d))
         self._blocks[:, :d, :d], self._blocks[:, :d, d:] = self.transitions.mT @ weighted, -weighted.mT
@@ -119,6 +124,7 @@ class Filter:
             self._blocks,
             self.covariances.diagonal(0, 1, 2).copy(),
             self.limits,
+            self._rebound,
             model.measurement_var.copy(),
             np.ascontiguousarray(self._drivers),
             model.lags,

@@ -36,6 +36,7 @@ def run(
     blocks: Array,
     variances: Array,
     limits: Array,
+    rebound: Array,
     measurement: Array,
     drivers: Array,
     lags: int,
@@ -54,6 +55,8 @@ def run(
         blocks: (bins, 2 d, 2 d): [-T, I]' precision [-T, I] for the transition T.
         variances: (bins, d): of the innovations.
         limits: (d,): a squared residual is a jump beyond this many times its variance.
+        rebound: (2, d): for forecasts, the size beyond which a residual may be a bad value, and the share of it
+            that the state then leaves out.
         drivers: (k, 2 d + k): the drivers' push, gain and persistence, side by side.
         used, flags, H: Filled with whether each step counts, each cell's flag, and the drivers' state.
         unseen: (bins, 2, d, d): covariances of the cells that a step could not see, at its end and start.
@@ -67,8 +70,10 @@ def run(
     r, pull, change, local, width = np.empty(d), np.empty(d), np.zeros(d), np.ones(d), np.empty(d)
     shift, before, unmet = np.zeros(d), np.zeros(d), np.zeros(d, np.bool_)
     noisy, doubts, jumps, age, steps, calm, total = False, 0, 0, 0, 0, 0, 0
+    guarded, doubted = False, np.zeros(d, np.bool_)
     for j in range(d):
         noisy |= measurement[j] > 0
+        guarded |= rebound[1, j] > 0
     for t in range(rows):
         x, w, e, b, ratio, flag = X[t], W[t], E[t], bins[t], h[t], flags[t]
         move, block, variance = moves[b], blocks[b], variances[b]
@@ -202,6 +207,9 @@ def run(
         for j in range(d if noisy else 0):  # take the measurement noise out of the row
             row = block[d + j]
             x[j] -= measurement[j] * (_dot(row[d:], r) + (_dot(row[:d], shift) if doubts else 0.0))
+        for j in range(d if guarded else 0):
+            doubted[j] = not doubted[j] and flag[j] == 0 and r[j] * r[j] > rebound[0, j] ** 2 * ratio
+            x[j] -= rebound[1, j] * r[j] if doubted[j] else 0.0
         for j in range(d if lags > 1 else 0):
             change[j] = (x[j] - state[j] - shift[j]) * damping[t]
         for k in range(count):

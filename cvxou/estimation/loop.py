@@ -11,7 +11,7 @@ from cvxou.estimation import pilot
 from cvxou.estimation.filter import Filter
 from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.moments import Moments, Pass
-from cvxou.estimation.newton import Estimate, Newton, Penalty
+from cvxou.estimation.newton import Estimate, Newton, Penalty, Unfit
 from cvxou.estimation.regression import levelled, regression
 from cvxou.estimation.request import Request
 from cvxou.estimation.sample import Sample
@@ -22,6 +22,9 @@ DEBUG = os.environ.get("DEBUG")
 
 MOST_PASSES = 10
 """For one set of terms."""
+
+ROUGH = 0.3
+"""The Newton steps stop once no entry moves by this many standard errors."""
 
 TOLERANCE = 0.2
 """The passes stop when what remains of the change is under this many standard errors."""
@@ -63,7 +66,7 @@ class Loop:
             state = memory.with_lags(state, np.full(d, request.lags), request.lags)
         self.start = season.imposed(state, request.seasons)
 
-    def agree(self, state: State, penalty: Penalty, afresh: bool = False, tol: float = 0.3) -> Round:
+    def agree(self, state: State, penalty: Penalty, afresh: bool = False, tol: float = ROUGH) -> Round:
         """Alternate passes and solutions until the filter runs on the model that its own sums give."""
         last = np.inf
         for turn in range(MOST_PASSES):
@@ -85,12 +88,12 @@ class Loop:
         return Pass(walk, state.volatility, self.request.continuous, self.span, self.panel.rows)
 
     def solve(
-        self, walk: Pass, moments: Moments, state: State, penalty: Penalty, afresh: bool, tol: float
+        self, walk: Pass, moments: Moments, state: State, penalty: Penalty, afresh: bool = False, tol: float = ROUGH
     ) -> Round:
         """From the sums of a pass, or of several passes with one filter over different rows."""
         constant = bool(self.request.mean)
         if not moments.counts.any() or (data := regression(moments, walk.filter, constant)).steps < 1:
-            raise ValueError("too few steps are left to fit the drift, once the level and the lags are fitted")
+            raise Unfit("too few steps are left to fit the drift, once the level and the lags are fitted")
         newton = Newton(data, self.known_noise, max(len(state.model.path_centres), constant), self.request.threads)
         estimate = newton(newton.from_scratch(state) if afresh else state, penalty, tol)
         model = levelled(estimate.state.model, moments, walk.filter, constant)

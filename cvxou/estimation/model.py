@@ -110,6 +110,8 @@ class Model:
     fast_rates: Array
     """(d,): the rate of each series that is too fast for the step, and zero for the others. The data cannot
     show such a series' course within a step, so its columns of `coef` are held like the memory's."""
+    outlier_shares: Array
+    """(d,): the share of a jump that the next row is expected to undo."""
     input_centre: Array = field(default_factory=_nothing)
     input_persistence: Array = field(default_factory=_nothing)
     """The share of each input's deviation that lasts one step, for when its next value is unknown."""
@@ -119,7 +121,7 @@ class Model:
         """The paper's model, with no extra term."""
         size = len(drift)
         zeros, no_rows = np.zeros(size), np.zeros((0, size))
-        extras = Baseline(no_rows.T), Drivers.none(size), zeros, zeros
+        extras = Baseline(no_rows.T), Drivers.none(size), zeros, zeros, zeros
         return Model(drift, centre, zeros, diffusion, dt, exact, diffusion * dt, no_rows, no_rows, *extras)
 
     @property

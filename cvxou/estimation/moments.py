@@ -55,6 +55,8 @@ class JumpSums(Additive):
     steps: int
     counts: Index
     outliers: Index
+    energies: Array
+    """(2, d): the summed squares of the jumps that lasted, and of those that the next row undid."""
     largest: Largest
 
 
@@ -210,6 +212,8 @@ class Pass:
         rows, series = np.divmod(flagged := np.flatnonzero(flags), d)
         kinds, odd = flags.ravel()[flagged], np.full(len(flags), self.continuous is not None)
         outliers = np.bincount(series[kinds == kalman.OUTLIER], minlength=d)
+        squares = np.nan_to_num(result.residuals[own][rows, series]) ** 2
+        energies = np.stack([np.bincount(series, squares * (kinds == kind), d) for kind in (kalman.JUMP, kalman.OUTLIER)])
         rows, series = rows[kinds == kalman.JUMP], series[kinds == kalman.JUMP]
         odd[rows] = True
         clean, raw = result.design[own, -d:][odd], result.residuals[own][odd]
@@ -227,7 +231,7 @@ class Pass:
         listed = levels > np.sqrt(2 * np.log(self.rows))
         table = np.c_[chunk.start + rows, series, sizes, levels][listed]
         counts, steps = np.bincount(series[listed], minlength=d), int(np.count_nonzero(used | odd))
-        return JumpSums((raw - clean).sum(axis=0), square, steps, counts, outliers, Largest(table).capped())
+        return JumpSums((raw - clean).sum(axis=0), square, steps, counts, outliers, energies, Largest(table).capped())
 
 
 def group_sums(labels: Index, rows: Array, count: int | None = None) -> Array:

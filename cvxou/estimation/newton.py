@@ -14,6 +14,7 @@ from cvxou.estimation.likelihood import Likelihood, Point, Quadratic
 from cvxou.estimation.model import Model
 from cvxou.estimation.persistence import Persistence, unit_root_tests
 from cvxou.estimation.regression import Regression
+from cvxou.estimation.short_paths import SHORT
 from cvxou.estimation.state import State
 from cvxou.runtime import cached_property
 from cvxou.solvers import solve
@@ -22,6 +23,13 @@ from cvxou.solvers.coupled import Coupled
 
 LEARNING_ROUNDS = 5
 """The adaptive weights are learned again in at most this many steps for each pass."""
+
+DIVERGED = 1000
+"""No sound model leaves errors whose variance is this many times a random walk's."""
+
+
+class Unfit(ValueError):
+    """The data cannot bear this model."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +139,13 @@ class Newton:
     def diffusion(self, model: Model, moves: Array) -> Array:
         if self.known_noise is not None:
             return self.known_noise
-        return noise.shrunk(*noise.diffusion(model, self.data, moves))
+        estimate, errors = noise.diffusion(model, self.data, moves)
+        steady = self.data.increment_var + model.shock_cov.diagonal()
+        if not np.all(estimate.diagonal() * model.dt < DIVERGED * steady):
+            raise Unfit("the fit diverged under the exact transition; try transition='euler'")
+        # In short paths the noise's correlations and the drift's symmetric part are estimated together.
+        short = self.data.panel and self.data.steps < SHORT * self.means and self.data.steps > 10 * model.size
+        return noise.positive(estimate, errors) if short else noise.shrunk(estimate, errors)
 
     def _solve(self, loss: Loss, penalty: Penalty, weights: Array, quadratic: Quadratic, tol: float) -> Array:
         if penalty.norm == "lasso" and tol >= 0.01:

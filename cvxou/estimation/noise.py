@@ -6,7 +6,7 @@ from cvxou.checks import Array
 from cvxou.estimation.model import Model, filtered_cov
 from cvxou.estimation.regression import Regression
 from cvxou.estimation.spike_and_slab import posterior
-from cvxou.linalg import is_diagonal, unit_diagonal
+from cvxou.linalg import unit_diagonal
 
 FLOOR = 1e-12
 """The least variance of a step, as a share of the increments' own. Below it lies only rounding."""
@@ -67,13 +67,16 @@ def shrunk(covariance: Array, errors: Array) -> Array:
     probability, slab = posterior((estimates**2 * power)[:, None], power[:, None])
     result = np.zeros((size, size))
     result[upper] = np.tanh(estimates * np.maximum(2 * probability - 1, 0) / (1 + 1 / (slab * power)))
-    result += result.T + np.eye(size)
-    if not is_diagonal(result):
-        # An eigenvalue below this is within the error of the estimate, and the precision would magnify that.
-        least = min(size * np.median(errors) ** 2, 0.5)
-        if np.abs(result).sum(axis=1).max() > 2 - least:
-            result = with_least_eigenvalue(result, least)
-    return result * deviations * deviations[:, None]
+    return positive((result + result.T + np.eye(size)) * deviations * deviations[:, None], errors)
+
+
+def positive(covariance: Array, errors: Array) -> Array:
+    """With no eigenvalue within the error of the estimate, since the precision would magnify that."""
+    correlations, deviations = unit_diagonal(covariance), np.sqrt(covariance.diagonal())
+    least = min(len(errors) * np.median(errors) ** 2, 0.5)
+    if np.abs(correlations).sum(axis=1).max() < 2 - least:
+        return covariance
+    return with_least_eigenvalue(correlations, least) * deviations * deviations[:, None]
 
 
 def with_least_eigenvalue(correlations: Array, least: float) -> Array:

@@ -7,8 +7,9 @@ import numpy as np
 from cvxou.convex.problem import Problem
 from cvxou.estimation import tuning
 from cvxou.estimation.loop import DEBUG, Loop, Round
-from cvxou.estimation.newton import Penalty
+from cvxou.estimation.newton import Penalty, Unfit
 from cvxou.estimation.sample import Check
+from cvxou.estimation.state import State
 from cvxou.estimation.terms import MODULES, memory
 
 MOST_ADDITIONS = 12
@@ -35,9 +36,8 @@ def search(loop: Loop) -> Search:
     found, before_noise = _grown(loop, loop.agree(loop.start, Penalty(), afresh=True), allowed)
     # Memory can stand for measurement noise, and the two together are hardly identified, so they compete.
     if before_noise and "memory" in allowed and (state := memory.propose(before_noise.sample)):
-        rival = loop.agree(state, Penalty(), afresh=True)
-        if DEBUG: print("rival", _akaike(rival), _akaike(found.latest))
-        if _akaike(rival) < _akaike(found.latest):
+        rival = _tried(loop, before_noise, "memory", state)
+        if rival and _akaike(rival) < _akaike(found.latest):
             found = _grown(loop, rival, allowed)[0]
     if DEBUG: print({k: (round(c.statistic, 2), float("%.2g" % c.p_value)) for k, c in found.checks.items() if c.rejected})
     return found
@@ -56,11 +56,21 @@ def _grown(loop: Loop, latest: Round, allowed: set[str]) -> tuple[Search, Round 
                 break
         else:
             break
-        before_noise = latest if name == "noise" else before_noise
-        # A term that only reweights the steps leaves a good start. A noisy filter's sums hold only near its own.
-        afresh = name not in ("volatility", "subjects") and not state.model.measurement_var.any()
-        latest = loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
+        if larger := _tried(loop, latest, name, state):
+            latest, before_noise = larger, latest if name == "noise" else before_noise
+        else:
+            allowed = allowed - {name}
     return Search(latest, checks), before_noise
+
+
+def _tried(loop: Loop, latest: Round, name: str, state: State) -> Round | None:
+    """The fit with a new term, or None if the data cannot bear it."""
+    # A term that only reweights the steps leaves a good start. A noisy filter's sums hold only near its own.
+    afresh = name not in ("volatility", "subjects") and not state.model.measurement_var.any()
+    try:
+        return loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
+    except (Unfit, np.linalg.LinAlgError):
+        return None
 
 
 def _akaike(latest: Round) -> float:
@@ -78,7 +88,8 @@ def penalised(loop: Loop, found: Search) -> tuple[Round, Penalty, str]:
         penalty = Penalty("lasso", 0.0, pattern)
     elif request.penalty == "adaptive":
         if found.failed:
-            latest = loop.agree(replace(latest.state, empirical_null=True), Penalty())
+            state, sample = replace(latest.state, empirical_null=True), latest.sample
+            latest = loop.solve(sample.walk, sample.moments, state, Penalty())
         if lam is None:
             return latest, Penalty(), "at which the learned weights give the posterior means"
         if lam == 1:

@@ -26,6 +26,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
             "drivers": {"loadings": no_columns, "effect": [], "persistence": [], "gain": []},
             "measurement_var": zeros,
             "fast_rates": zeros,
+            "outlier_shares": zeros,
             "input_centre": [],
             "input_persistence": [],
         },

@@ -30,7 +30,7 @@ _LISTS = {
     "fit": "names:d columns:D input_names:u path_names:P findings:F jump_times:j reverting:d last:d "
     "codes:xw notes:n",
     "model": "coef:dp centre:d velocity:d diffusion:dd shock_cov:dd shocks:md path_centres:cd "
-    "measurement_var:d fast_rates:d input_centre:u input_persistence:u",
+    "measurement_var:d fast_rates:d outlier_shares:d input_centre:u input_persistence:u",
     "baseline": "coef:db frequencies:f trend:t shifts:s",
     "drivers": "loadings:dh effect:hh persistence:hh gain:hd",
     "uncertainty": "estimate:dd stderr:dd p_values:dd effect_stderr:du",

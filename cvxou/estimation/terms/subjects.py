@@ -75,8 +75,10 @@ def _spread(sample: Sample) -> tuple[float, float, float]:
     scale = np.maximum(expected.sum(axis=0), 1e-300) * (count - 1) / count
     parts, rank = np.mean((squares - expected) / scale, axis=1), np.einsum("pii->", shares)
     overlap = np.sum(np.square(sample.innovations.T @ sample.innovations / sample.count)) / sample.size**2
-    error = max(np.sqrt(2 * overlap / (rank * (count - 1))), parts.std() * np.sqrt(count))
-    return float(np.mean(squares.sum(axis=0) / scale)), float(error), float(np.vdot(shares, shares.mT) / rank)
+    effect = float(np.mean(squares.sum(axis=0) / scale))
+    # Heavy tails widen the spread of the paths' parts. So does the effect itself, which is divided out.
+    error = max(np.sqrt(2 * overlap / (rank * (count - 1))), parts.std() * np.sqrt(count) / max(effect, 1))
+    return effect, float(error), float(np.vdot(shares, shares.mT) / rank)
 
 
 def check(sample: Sample) -> Check:
