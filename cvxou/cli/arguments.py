@@ -65,21 +65,9 @@ def _fit(command: ArgumentParser) -> None:
 def _backtest(command: ArgumentParser) -> None:
     add = command.add_argument_group("backtest").add_argument
     add("--horizon", "--steps", type=int, default=1, metavar="STEPS", help="the longest horizon (default: 1)")
-    add(
-        "--train",
-        type=float,
-        default=0.5,
-        metavar="ROWS",
-        help="in the first fit, or their share (default: 0.5)",
-    )
+    add("--train", type=float, default=0.5, help="the first fit's rows, or their share (default: 0.5)")
     add("--refits", type=int, default=5, metavar="N", help="the number of fits (default: 5)")
-    add(
-        "--origins",
-        type=int,
-        default=500,
-        metavar="N",
-        help="the most forecasts of each horizon (default: 500)",
-    )
+    add("--origins", type=int, default=500, metavar="N", help="the most forecast origins (default: 500)")
     add("--level", type=float, default=0.9, help="of the bands (default: 0.9)")
     _data_and_model(command)
     _output(command, "the table", "the table and its plot")
@@ -93,13 +81,8 @@ def _data_and_model(command: ArgumentParser) -> None:
     add = command.add_argument_group("model").add_argument
     add("--penalty", choices=["adaptive", "lasso", "slope", "none"], help="default: adaptive")
     add("--lam", type=float, help="the penalty's strength (default: chosen from the data)")
-    add(
-        "--terms",
-        type=names,
-        default=["auto"],
-        metavar="NAMES",
-        help="the terms to allow, none, or auto (default)",
-    )
+    terms = "season, trend, shift, volatility, noise, hidden, memory, subjects"
+    add("--terms", type=names, default=["auto"], help=f"auto (default), none, or some of: {terms}")
     add("--season", type=float, action="append", metavar="STEPS", help="impose a season; may be repeated")
     add("--lags", type=int, metavar="N", help="impose a memory of N rows; 1 is none")
     add(
@@ -132,11 +115,6 @@ def _simulate(command: ArgumentParser) -> None:
     add("--jump-scale", type=float, default=1, metavar="SCALE", help="of the Laplace jumps (default: 1)")
     add("--method", choices=["exact", "euler"], default="exact", help="default: exact")
     add("--seed", type=int, help="makes the output repeatable")
-    add(
-        "--out",
-        type=Path,
-        metavar="FILE",
-        help="write the path to this .csv or .parquet file, not the screen",
-    )
+    add("--out", type=Path, metavar="FILE", help="write the path to this .csv or .parquet file")
     add("--truth", type=Path, metavar="FILE", help="write the true drift to this .csv or .parquet file")
     add("--overwrite", action="store_true", help="replace files that exist")

@@ -62,7 +62,9 @@ def backtest_text(table: DataFrame) -> str:
         for row in zip(*(table[name].to_numpy() for name in table), strict=True)
     ]
     legend = f"A ratio below 1 is a smaller error than the peer's. The bands should cover {level:.0%}."
-    return "\n".join([*aligned([list(table), *rows]), "", legend])
+    walk, own, coverage = table[["vs_random_walk", "vs_autoregression", "coverage"]].mean()
+    means = f"On average, the ratios are {walk:.3g} and {own:.3g}, and the bands cover {coverage:.1%}."
+    return "\n".join([*aligned([list(table), *rows]), "", legend, means])
 
 
 def write_fit(fit: Fit, data: Panel, folder: Path, horizon: int, overwrite: bool) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 LEAST_ROWS = 10
+PARTS = 20
+"""By default, a window moves by one part in so many. Its noise is estimated no more often than that."""
 TOLERANCE = 1.0
 """A window's Newton steps stop once no entry moves by this many standard errors. Each leaves a small share
 of its own length still to go."""
@@ -70,7 +72,7 @@ def rolling(
         >>> table.pivot(index="time", columns=["source", "target"], values="weight")
     """
     window = checks.count("window", window, LEAST_ROWS)
-    step = max(window // 20, 1) if step is None else checks.count("step", step)
+    step = max(window // PARTS, 1) if step is None else checks.count("step", step)
     defaults = inspect.signature(fit).parameters
     choices = Choices(**{f.name: options.get(f.name, defaults[f.name].default) for f in fields(Choices)})
     panel = one_path("rolling", data, options)[0]
@@ -116,7 +118,8 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
     blocks = [_sums(walk, panel, *rows) for rows in pairwise([*starts[1:], ends[0]])]
     tails = list(accumulate(reversed(blocks), lambda later, block: block + later))
     heads = accumulate(_sums(walk, panel, *rows) for rows in pairwise(ends))
-    while True:
+    known, every = latest.newton.known_noise, max(window // PARTS // starts.step, 1)
+    for moves in count(1):
         model, data = latest.estimate.state.model, latest.newton.data
         model = replace(model, coef=conclusion.certified(latest, penalty)[1].coef / latest.estimate.units)
         yield np.flatnonzero(kept), with_fast(model, model.fast, data.steps).rescaled(loop.scale)
@@ -125,7 +128,8 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
         data = regression(tail + head, walk.filter, bool(choices.mean))
         if data.steps < 1:
             raise ValueError("there are too few steps to fit the drift")
-        newton = replace(latest.newton, data=data)
+        held = model.diffusion if moves % every else known
+        newton = replace(latest.newton, data=data, known_noise=held)
         latest = replace(latest, newton=newton, estimate=newton(latest.estimate.state, penalty, TOLERANCE))
 
 

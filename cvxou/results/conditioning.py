@@ -4,7 +4,9 @@ What the rows do not come with is inferred from them: the level of a path that t
 place of rows with no times in the season, the trend and the shifts.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from cvxou.estimation.filter import track
 from cvxou.estimation.model import Baseline, Model
 from cvxou.results.dynamics import Recursion
 from cvxou.results.fitted import Fitted
+from cvxou.simulation import covariance_root
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,18 @@ class History:
 
 
 @dataclass(frozen=True)
+class Phases:
+    """Where rows with no times are in the season, the trend and the shifts."""
+
+    means: Array
+    """For each row, the expected value of the baseline's basis."""
+    cov: Array
+    """Its covariance at the last row."""
+    response: Array
+    """How much of each column of the basis has been taken out of the last state."""
+
+
+@dataclass(frozen=True)
 class Position:
     """Where the system is after each row, in standard units."""
 
@@ -38,15 +53,32 @@ class Position:
     centre_var: Array
     """(d,): the variance of the last row's centre, if that is inferred."""
     times: Array
-    phases: Array | None
-    """For rows with no times, the expected value of the baseline's basis."""
+    phases: Phases | None = None
 
     def levels(self, rows: Index | slice, lengths: Array) -> Array:
         """The centre and the baseline, so long after those rows."""
         baseline = self.recursion.model.baseline
         if self.phases is None:
             return self.centres[rows] + baseline(self.times[rows] + lengths)
-        return self.centres[rows] + _later(baseline, self.phases[rows], lengths) @ baseline.coef.T
+        return self.centres[rows] + _later(baseline, self.phases.means[rows], lengths) @ baseline.coef.T
+
+    def errors(self, draws: int, rng: np.random.Generator) -> Iterator[Array]:
+        """Draws, as columns, of the error in what was inferred: in the last state, then in each level ahead.
+
+        The rows are known, so an error in their level is the opposite one in their state.
+        """
+        model, phases = self.recursion.model, self.phases
+        centres = np.sqrt(self.centre_var)[:, None] * rng.standard_normal((model.size, draws))
+        states = -np.eye(self.states.shape[1], model.size) @ centres
+        if phases is None:
+            yield from chain([states], repeat(centres))
+            return
+        basis = covariance_root(phases.cov) @ rng.standard_normal((len(phases.cov), draws))
+        yield states - phases.response @ basis
+        turn = _turn(model)[:-1, :-1]
+        while True:
+            basis = turn @ basis
+            yield centres + model.baseline.coef @ basis
 
 
 def recent(fit: Fitted) -> History:
@@ -116,7 +148,7 @@ def locate(fit: Fitted, history: History, filtered: bool = True) -> Position:
 
         inputs = pd.DataFrame(inputs).ffill().to_numpy()
     states = np.c_[states, np.nan_to_num(inputs - model.input_centre), np.ones(len(rows))]
-    position = Position(recursion, states, innovations, centres, centre_var, chunk.times, None)
+    position = Position(recursion, states, innovations, centres, centre_var, chunk.times)
     return position if history.timed or not model.baseline.coef.size else _placed(fit, position, chunk)
 
 
@@ -152,6 +184,13 @@ def _later(baseline: Baseline, phases: Array, lengths: Array) -> Array:
     return np.c_[turned.real, turned.imag, rest]
 
 
+def _turn(model: Model) -> Array:
+    """One step of the baseline's basis. A constant 1 after the basis makes that a matrix."""
+    size = model.baseline.coef.shape[1]
+    moved = _later(model.baseline, np.eye(size + 1, size), np.full(size + 1, model.dt))
+    return np.block([[(moved[:-1] - moved[-1]).T, moved[-1:].T], [np.eye(1, size + 1, size)]])
+
+
 def _placed(fit: Fitted, position: Position, chunk: Chunk) -> Position:
     """Infer the baseline's basis with a Kalman filter, from rows that were filtered as if it were zero.
 
@@ -162,14 +201,9 @@ def _placed(fit: Fitted, position: Position, chunk: Chunk) -> Position:
     """
     recursion, model = position.recursion, position.recursion.model
     baseline, d, loadings = model.baseline, model.size, model.baseline.coef
-    size, step = loadings.shape[1], np.array([model.dt])
-    # A constant 1 after the basis makes its step a matrix.
-    moved = _later(baseline, np.eye(size + 1, size), np.repeat(step, size + 1))
-    turn = np.block([[(moved[:-1] - moved[-1]).T, moved[-1:].T], [np.eye(1, size + 1, size)]])
+    size, shifts, turn = loadings.shape[1], len(baseline.shifts), _turn(model)
     back, loadings = np.linalg.inv(turn), np.c_[loadings, np.zeros(d)]
-    wander = np.diag(
-        np.r_[np.zeros(size - len(baseline.shifts)), np.ones(len(baseline.shifts)), 0] / fit.steps
-    )
+    wander = np.diag(np.r_[np.zeros(size - shifts), np.ones(shifts), 0] / fit.steps)
     precision = np.linalg.pinv(model.shock_cov, hermitian=True)
     first = np.linalg.pinv(fit._gram[:d, :d] / fit.steps + model.shock_cov, hermitian=True)
 
@@ -194,4 +228,5 @@ def _placed(fit: Fitted, position: Position, chunk: Chunk) -> Position:
         phases[t] = mean = mean + cov @ (weighted[:, seen] @ errors[seen])
         states[t] -= response @ mean
         innovations[t] = errors if t and length else np.nan
-    return replace(position, states=states, innovations=innovations, phases=phases[:, :-1])
+    found = Phases(phases[:, :-1], (cov + cov.T)[:-1, :-1] / 2, response[:, :-1])
+    return replace(position, states=states, innovations=innovations, phases=found)

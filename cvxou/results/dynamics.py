@@ -55,7 +55,7 @@ class Recursion:
         return np.eye(size, d) + (self.model.lags > 1) * np.eye(size, d, -d)
 
     def step(self, states: Array) -> Array:
-        """transition @ states. Past the series and their newest increment, it mostly moves the memory along."""
+        """transition @ states. Past its first 2 d rows, it mostly just moves the memory along."""
         d = self.model.size
         if self.model.lags == 1:
             return self.transition @ states

@@ -65,10 +65,8 @@ class Futures:
         draws = groups * -(-draws // groups)
         signs, enters = rng.choice([-1.0, 1.0], (draws, 1)), recursion.enters
         offsets = self._sample[rng.integers(len(self._sample), size=draws)] / np.sqrt(self.fit.steps)
-        levels = (np.sqrt(self.position.centre_var) * rng.standard_normal((draws, d))).T
-        spread, bias = np.zeros((2, len(mean), draws))
-        # The row is known, so an error in its level is the opposite one in its state.
-        spread[:d], bias[:d] = self._unseen(draws).T, -levels
+        inferred, spread = self.position.errors(draws, rng), np.zeros((len(mean), draws))
+        spread[:d], bias = self._unseen(draws).T, next(inferred)
         variance, found = law.variance, np.empty((len(shares), self.steps, len(series)))
         with np.errstate(over="ignore", invalid="ignore"):
             for k in range(drawn):
@@ -78,7 +76,7 @@ class Futures:
                 bias = recursion.step(bias)
                 bias[: 2 * d] += enters[: 2 * d] @ (signs * pushes.reshape(draws, d) + offsets).T
                 spread = recursion.step(spread)
-                rows = spread[series] + bias[series] + levels[series] + recursion.impact[series] @ shocks
+                rows = (spread[:d] + bias[:d] + next(inferred))[series] + recursion.impact[series] @ shocks
                 found[:, k] = np.sort(rows)[:, np.multiply(shares, draws).astype(int)].T
                 spread += recursion.gain @ shocks
                 mean = recursion.transition @ mean + recursion.gain @ self._known[k]
@@ -143,7 +141,7 @@ class Futures:
     @property
     def _settling(self) -> int:
         """The steps after which the bands keep their width: ten half-lives of the slowest thing in them."""
-        if self.steps <= 100:
+        if self.steps <= 100 or self.position.phases is not None:
             return self.steps
         sizes = np.abs(np.linalg.eigvals(self.fit._recursion.transition[:-1, :-1]))
         slowest = max(sizes.max(), self._shocks.growth.mean(axis=0).max())

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
 from os import PathLike
@@ -96,7 +97,16 @@ def _page(fit: Fitted, steps: int) -> str:
         _picture("Forecasts with their bands", partial(timelines.forecast, fit, steps=steps)),
         tag("h2", "Tables"),
     ]  # fmt: skip
-    for part in (summary.edges, summary.links, summary.inputs, summary.series, summary.drift, summary.jumps):
+    outlook = partial(_forecasts, steps=steps)
+    for part in (
+        summary.edges,
+        summary.links,
+        summary.inputs,
+        outlook,
+        summary.series,
+        summary.drift,
+        summary.jumps,
+    ):
         if (section := part(fit)) and (rows := len(next(iter(section.table.values()), ()))):
             parts.append(f"<details{' open' * (rows <= 20)}>{section.html('summary', ROWS)}</details>")
     method = Section("How it was fitted", [*overview.sentences, f"Written by cvxou {__version__}."])
@@ -104,41 +114,57 @@ def _page(fit: Fitted, steps: int) -> str:
 
 
 def _findings(fit: Fitted) -> list[str]:
-    edges, links = inference.edge_columns(fit), inference.significant_links(fit)
-    sure, chosen = np.flatnonzero(edges["q_value"] <= FDR), len(edges["weight"])
-    if len(sure):
-        clearest = "; ".join(
-            f"a high {edges['source'][k]} pushes {edges['target'][k]} {edges['effect'][k].split()[1]}"
-            + f", after {edges['delay'][k]} steps" * bool(edges["delay"][k] > 1)
-            for k in sure[:5]
-        )
-        found = [
-            f"There is good evidence of {counted(len(sure), 'influence')} of one series on another: at "
-            "most 5% of such findings should be false."
-            + f" The model keeps {chosen - len(sure):,} more on weaker evidence."
-            * (chosen > len(sure)),
-            f"{'The clearest' if len(sure) > 5 else 'In order of evidence'}: {clearest}.",
-        ]
-    else:
-        kept = [f"The model keeps {counted(chosen, 'edge')} between series."] * bool(chosen)
-        found = [" ".join(kept + summary.edges(fit).sentences[: -1 if chosen else None])]
-    if count := len(links.get("weight", ())):
-        pairs = zip(links["source"][:3], links["effect"], links["target"], strict=False)
-        closest = "; ".join(" ".join(words) for words in pairs)
-        found.append(
-            f"Within a single step, links tie {counted(count, 'pair')} of series. The clearest: {closest}."
-        )
-    inputs = inference.input_columns(fit)
-    if len(pushing := np.flatnonzero(inputs["q_value"] <= FDR)[:5]):
-        pushes = (f"{inputs['input'][k]} {inputs['effect'][k]} {inputs['target'][k]}" for k in pushing)
-        found.append(f"Of the inputs, {'; '.join(pushes)}.")
-    found += dict.fromkeys(
-        finding.action for finding in fit.findings if finding.action and not finding.failed
-    )
+    found = [*_influences(fit), *_ties(fit)]
+    found += dict.fromkeys(item.action for item in fit.findings if item.action and not item.failed)
     found += [" ".join(summary.series(fit).sentences), " ".join(summary.skill(fit).sentences)]
     if jumps := fit.jumps.counts.sum():
         found.append(f"Sudden jumps were set apart from ordinary noise: {jumps:,} in all.")
     return found
+
+
+def _influences(fit: Fitted) -> Iterator[str]:
+    edges = inference.edge_columns(fit)
+    sure, chosen = np.flatnonzero(edges["q_value"] <= FDR), len(edges["weight"])
+    if not len(sure):
+        kept = [f"The model keeps {counted(chosen, 'edge')} between series."] * bool(chosen)
+        yield " ".join(kept + summary.edges(fit).sentences[: -1 if chosen else None])
+        return
+    yield (
+        f"There is good evidence of {counted(len(sure), 'influence')} of one series on another: at most 5% "
+        "of such findings should be false."
+    ) + f" The model keeps {chosen - len(sure):,} more on weaker evidence." * (chosen > len(sure))
+    clearest = "; ".join(
+        f"a high {edges['source'][k]} pushes {edges['target'][k]} {edges['effect'][k].split()[1]}"
+        + f", after {edges['delay'][k]} steps" * bool(edges["delay"][k] > 1)
+        for k in sure[:5]
+    )
+    yield f"{'The clearest' if len(sure) > 5 else 'In order of evidence'}: {clearest}."
+    if len(sure) > 5:
+        leaders = Counter(edges["source"][sure]).most_common(3)
+        yield f"These drive the most others: {', '.join(f'{name} ({count})' for name, count in leaders)}."
+
+
+def _ties(fit: Fitted) -> Iterator[str]:
+    """The same-step links and the inputs."""
+    links, inputs = inference.significant_links(fit), inference.input_columns(fit)
+    if count := len(links.get("weight", ())):
+        pairs = zip(links["source"][:3], links["effect"], links["target"], strict=False)
+        closest = "; ".join(" ".join(words) for words in pairs)
+        yield f"Within a single step, links tie {counted(count, 'pair')} of series. The clearest: {closest}."
+    if len(pushing := np.flatnonzero(inputs["q_value"] <= FDR)[:5]):
+        pushes = (f"{inputs['input'][k]} {inputs['effect'][k]} {inputs['target'][k]}" for k in pushing)
+        yield f"Of the inputs, {'; '.join(pushes)}."
+
+
+def _forecasts(fit: Fitted, steps: int) -> Section | None:
+    try:
+        mean, low, high = forecasts.forecast(fit, steps, names=fit.names[:ROWS])
+    except ValueError:  # The picture gives the reason.
+        return None
+    table = {"series": mean.columns.to_numpy(object), "last": fit.last[:ROWS]}
+    table |= {"expected": mean.values[-1], "low": low.values[-1], "high": high.values[-1]}
+    sentence = "Nine outcomes in ten should fall between low and high."
+    return Section(f"Forecasts, {counted(steps, 'step')} ahead", [sentence], table)
 
 
 def _picture(description: str, draw: Callable[..., Any]) -> str:

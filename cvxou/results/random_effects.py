@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cvxou.checks import EPS, Array
+from cvxou.checks import EPS, Array, Mask
 from cvxou.data.names import listing
 from cvxou.estimation.records import PathSums
-from cvxou.results.dynamics import standardised
 from cvxou.results.fitted import Fitted
 from cvxou.results.inference import UNSUPPORTED, frame, passing, q_values, two_sided
 
@@ -42,7 +41,8 @@ def subjects(fit: Fitted) -> DataFrame:
     for i, (scores, information) in enumerate(_marginal(fit, scatter)):
         departures[:, i] = scatter[i] * scores
         variances[:, i] = scatter[i] - scatter[i] ** 2 * information.diagonal(0, 1, 2)
-    unit = fit._scale[:, None] / fit._scale
+    departures -= departures.mean(axis=0) * _averaged(fit)
+    unit = _units(fit)
     weights, variances = fit.drift + departures * unit, np.maximum(variances, 0) * unit**2
     stderr = np.sqrt(variances + (fit.uncertainty.stderr**2 if fit.uncertainty else np.nan))
     p_values = two_sided(weights, stderr, fit.uncertainty.dof if fit.uncertainty else 1.0)
@@ -69,7 +69,8 @@ def compare(fit_a: Fitted, fit_b: Fitted, fdr: float | None = None) -> DataFrame
 
     Returns:
         A row for each `source` and `target`, the diagonal included, most significant first. `weight` is
-        `weight_a` - `weight_b`, and `q_value` allows for all the entries.
+        `weight_a` - `weight_b`, and `q_value` allows for all the entries. If the fits differ in their
+        memory, a `note` column says so.
 
     Example:
         >>> paths = [data[k : k + 150] for k in range(0, 900, 150)]
@@ -92,6 +93,8 @@ def compare(fit_a: Fitted, fit_b: Fitted, fdr: float | None = None) -> DataFrame
     figures = {"weight": a - b, "weight_a": a, "weight_b": b, "stderr": np.sqrt(variance)}
     figures |= {"p_value": p_values, "q_value": q_values(p_values, p_values.size)}
     table = frame(_pairs(fit_a.names, 1) | {name: cells.ravel() for name, cells in figures.items()})
+    if fit_a.model.lags != fit_b.model.lags:
+        table["note"] = "the fits differ in memory, which moves their drifts; give both the same lags="
     return passing(table.sort_values("p_value", kind="stable", ignore_index=True), fdr)
 
 
@@ -136,9 +139,8 @@ def _scatter(fit: Fitted, argument: str) -> Array:
     variances = np.zeros(3)
     for _ in range(ROUNDS):
         gradient, curvature = np.zeros(3), np.zeros((3, 3))
-        for row, (scores, information) in zip(
-            np.eye(3)[kinds], _marginal(fit, variances[kinds]), strict=True
-        ):
+        for i, (scores, information) in enumerate(_marginal(fit, variances[kinds])):
+            row = np.eye(3)[kinds[i]]
             gradient += (scores**2 - information.diagonal(0, 1, 2)).sum(axis=0) @ row
             curvature += row.T @ (information**2).sum(axis=0) @ row
         variances = np.maximum(variances + np.linalg.lstsq(curvature, gradient)[0], 0)
@@ -159,6 +161,21 @@ def _group_mean(fit: Fitted, argument: str) -> tuple[Array, Array, int]:
             raise ValueError(f"{argument} has too few subjects and steps for its {d:,} series")
         estimates = np.linalg.solve(information, scores[:, :, None])[:, :, 0]
         means[i], variances[i] = estimates[0], (count - 1) * estimates[1:].var(axis=0)
-    unit = 1 / standardised(fit.model, np.ones((d, d)))
     # The sums hold departures from what all the paths share, which is the pooled, unpenalised estimate.
-    return fit.uncertainty.estimate + means * unit, variances * unit**2, count
+    unit = _units(fit)
+    return fit.uncertainty.estimate + means * unit * ~_averaged(fit), variances * unit**2, count
+
+
+def _averaged(fit: Fitted) -> Mask:
+    """The entries in which the fit is already the subjects' average, and not a pooled estimate.
+
+    Slow subjects stray further, so pooling understates the rates. The "subjects" term corrects that.
+    """
+    return np.eye(len(fit.names), dtype=bool) & ("subjects" in fit.terms)
+
+
+def _units(fit: Fitted) -> Array:
+    """The change in each entry of the drift, in the data's units, for a departure of 1."""
+    model = fit.model
+    slopes = np.where(np.diag(model.fast), np.exp(model.fast_rates * model.dt), model.stretch)
+    return slopes * fit._scale[:, None] / fit._scale

@@ -68,8 +68,8 @@ def skill(fit: Fitted) -> Section:
         return Section(title, ["Unknown: the data are too short to tell."])
     ours, diagonal = fit.validation.skill, fit.validation.diagonal_skill
     sentences = [
-        f"Share of a random walk's squared one-step error that is removed: this fit {ours:.2%}, "
-        f"a model with no edges {diagonal:.2%}."
+        f"One step ahead, this fit should remove {ours:.2%} of the squared error of a random walk, which "
+        f"guesses no change. A model with no edges should remove {diagonal:.2%}."
     ]
     if max(ours, diagonal) <= 0:
         sentences.append("No model here forecasts better than a random walk.")
@@ -121,10 +121,8 @@ def links(fit: Fitted) -> Section | None:
 def inputs(fit: Fitted) -> Section | None:
     if not fit.input_names:
         return None
-    table, shown = (
-        inference.input_columns(fit),
-        ["input", "effect", "target", "push", "stderr", "q_value", "same_step"],
-    )
+    table = inference.input_columns(fit)
+    shown = ["input", "effect", "target", "push", "stderr", "q_value", "same_step"]
     sentence = f"The push is the change in the target per {fit.unit}, for one more unit of the input."
     sentence += " The last column is the target's move within the step in which the input rises."
     return Section(
@@ -144,7 +142,7 @@ def drift(fit: Fitted) -> Section:
 def series(fit: Fitted) -> Section:
     lives = fit.half_lives
     if fit.stable:
-        sentences = [f"Stable: half-lives run from {cell(lives[0])} to {cell(lives[-1])} {fit.unit}s."]
+        sentences = [f"Stable: a disturbance halves in {cell(lives[0])} to {cell(lives[-1])} {fit.unit}s."]
     else:
         sentences = [
             f"Not stable: {np.isinf(lives).sum():,} of {len(lives):,} modes never decay, so the series do "

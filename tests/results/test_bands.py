@@ -52,6 +52,18 @@ def test_bands_cover_in_calm_and_in_crisis(gaussian):
     assert np.reshape(held, (3, -1)).mean(axis=1) == pytest.approx(0.895, abs=0.045)
 
 
+def test_a_crisis_in_the_other_series_widens_a_band():
+    calm = np.random.default_rng(7).standard_normal((900, 8))
+    scale = np.repeat([3, 1], [300, 600])[:, None] * np.ones(8)
+    rough = scale.copy()
+    rough[-8:, 1:] = 3
+    before, after = (
+        shock_laws.current_shocks(calm, calm * sizes, np.random.default_rng(0)).variance[0]
+        for sizes in (scale, rough)
+    )
+    assert after > 1.3 * before
+
+
 def test_a_simulation_starts_at_the_current_volatility(gaussian):
     scale = np.repeat([1, 5], [500, 100])[:, None]
     x = path(gaussian, scale * np.random.default_rng(2).standard_normal((600, 3)))

@@ -121,7 +121,8 @@ def test_a_new_subject_is_scored_at_its_own_level():
 
 def test_subjects_beat_the_pooled_fit_and_groups_differ_where_they_do():
     rng = np.random.default_rng(0)
-    drifts = DRIFT + 0.2 * rng.standard_normal((2, 25, 3, 3))
+    scatter = 0.2 * rng.standard_normal((2, 25, 3, 3))
+    drifts = DRIFT + scatter - scatter.mean(axis=1, keepdims=True)
     drifts[1, :, 0, 2] += 0.5
     a, b = (
         cvxou.fit([cvxou.simulate(own, 500, 0.2, seed=rng).path for own in group], dt=0.2) for group in drifts

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from scipy.linalg import expm
 
+import cvxou
 from cvxou.data import Clock
 
 MEAN = np.array([11.0, 19, 32])
@@ -151,6 +152,29 @@ def test_a_new_path_has_its_level_inferred(each, altered):
     x = fit.simulate(2000, seed=0).to_numpy()
     assert each.score(x + 30) == pytest.approx(fit.score(x), abs=0.02)
     assert np.abs(each.predict(x + 30) - 30 - fit.predict(x))[200:].mean() < 0.25
+
+
+def test_a_path_far_from_the_fitted_ones_is_believed(fit, altered):
+    fit = altered(velocity=np.zeros(3))
+    alike = replace(altered(fit, path_centres=fit.model.centre + [[-0.1], [0.1]]), path_names=("a", "b"))
+    x = fit.simulate(300, seed=0).to_numpy()
+    assert alike.score(x + 100) == pytest.approx(fit.score(x), abs=0.05)
+
+
+def test_bands_allow_for_an_unknown_phase(seasonal):
+    x = from_the_start(seasonal, 150).to_numpy()
+    bands = [seasonal.forecast(3, start=row, draws=300) for row in x[:-3]]
+    low, high = (np.array([band[end].loc[3] for band in bands]) for end in (1, 2))
+    assert np.mean((low <= x[3:]) & (x[3:] <= high)) == pytest.approx(0.9, abs=0.07)
+
+
+def test_the_season_moves_on_over_a_holiday():
+    days = pd.bdate_range("2020-01-06", periods=600)
+    weekly = 5 * np.cos(2 * np.pi * days.dayofweek.to_numpy()[:, None] / 5)
+    data = pd.DataFrame(cvxou.simulate(np.eye(2), 599, 0.2, seed=0).path + weekly, days, ["a", "b"])
+    found, open_days = cvxou.fit(data, season=5), data.drop(days[7::23])
+    errors = (open_days - found.predict(open_days)).loc[days[8::23]]
+    assert np.sqrt(np.mean(errors**2)) < 0.8
 
 
 def test_inputs_push_forecasts(driven):

@@ -88,7 +88,7 @@ def test_many_series_stay_legible(fitted):
 
 
 def test_no_edges(fitted):
-    assert plots.network(with_drift(fitted, np.eye(50))).get_title() == "Edges: none"
+    assert plots.network(with_drift(fitted, np.eye(50))).get_title() == "No edges"
 
 
 def test_jumps_are_marked_where_they_land(fitted, data):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cvxou
-from cvxou.estimation.records import PathSums
+from cvxou.estimation.records import Finding, PathSums
 
 GRAM = np.array([[1.0, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 1]])
 
@@ -44,6 +44,20 @@ def test_compare_keeps_its_error_rate_and_finds_a_real_difference(fit):
     assert np.mean(false) <= 0.1
     assert np.mean(true) >= 0.9
     assert first["weight"] == pytest.approx(0.5, abs=0.2)
+
+
+def test_rates_that_are_already_averaged_are_not_corrected_twice(fit):
+    pooled, _ = group(fit, np.random.default_rng(4), 0.2, 50)
+    averaged = replace(pooled, findings=(Finding("paths", 2.0, 0.5, "subjects", "", False),))
+    rates = cvxou.compare(averaged, pooled).query("source == target").set_index("source").loc[list(fit.names)]
+    assert rates["weight_a"].to_numpy() == pytest.approx(pooled.uncertainty.estimate.diagonal())
+    assert (rates["weight"] != 0).all()
+
+
+def test_a_difference_in_memory_is_noted(fit, altered):
+    a, _ = group(fit, np.random.default_rng(5), 0.2, 50)
+    assert "note" not in cvxou.compare(a, a)
+    assert "same lags" in cvxou.compare(a, altered(a, coef=np.c_[a.drift, -np.eye(3)]))["note"][0]
 
 
 def test_groups_are_matched_by_name(fit):

@@ -12,7 +12,7 @@ from cvxou import checks
 from cvxou.checks import Array
 from cvxou.data import read
 from cvxou.results import conditioning, new_data
-from cvxou.results.figures.canvas import DOWN, FAINT, INK, MARK, grid, label, wall_clock
+from cvxou.results.figures.canvas import DOWN, FAINT, INK, LEGEND, MARK, grid, label, side_legend, wall_clock
 from cvxou.results.fitted import Fitted
 from cvxou.results.futures import typical_innovations
 from cvxou.results.signatures import forwards
@@ -49,16 +49,10 @@ def diagnostics(fit: Fitted, data: Any = None, *, ax: Any = None, **reading: Any
     power = np.abs(np.fft.rfft(np.nan_to_num(errors), axis=0))[1:] ** 2
     power = np.cumsum(power, axis=0) / power.sum(axis=0)
     cycles, normal = np.arange(1, len(power) + 1) / count, ndtri(shares)
+    sizes = _autocorrelations(np.abs(errors), lags)
     panels = [
         ("Memory", "lag", "autocorrelation", lags, _autocorrelations(errors, lags), 0 * lags),
-        (
-            "Volatility",
-            "lag",
-            "autocorrelation of sizes",
-            lags,
-            _autocorrelations(np.abs(errors), lags),
-            0 * lags,
-        ),
+        ("Volatility", "lag", "autocorrelation of sizes", lags, sizes, 0 * lags),
         ("Cycles", "cycles per step", "share of variance below", cycles, power, cycles / cycles[-1]),
         ("Tails", "normal quantile", "quantile", normal, np.nanquantile(errors, shares, axis=0), normal),
     ]
@@ -70,9 +64,7 @@ def diagnostics(fit: Fitted, data: Any = None, *, ax: Any = None, **reading: Any
         axis.set(title=title, xlabel=across, ylabel=up)
     for axis in axes[:2]:
         axis.axhspan(*np.array([-1.96, 1.96]) / np.sqrt(count), fc=DOWN, alpha=0.1)
-    axes[2].legend(
-        title=f"Last {count:,} rows", fontsize=8, title_fontsize=8, frameon=False, loc="upper left"
-    )
+    axes[2].legend(title=f"Last {count:,} rows", title_fontsize=8, loc="upper left", **LEGEND)
     return axes
 
 
@@ -124,8 +116,10 @@ def backtest(table: Any, *, ax: Any = None) -> Any:
             axis.locator_params("x", integer=True)
         axis.axhline(ideal, color=MARK, linestyle="--", linewidth=1)
         axis.set_title(title, fontsize=11)
+        low, high = axis.get_ylim()  # A tight scale would make chance look like a finding.
+        axis.set_ylim(min(low, ideal - 0.1), max(high, ideal + 0.1))
     if len(lines) > 1:
-        axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
+        side_legend(axes[-1])
     return axes
 
 
@@ -151,20 +145,12 @@ def rolling(table: Any, *, most: int = 8, ax: Any = None) -> Axes:
     times = wall_clock(axis, lines.index)
     for k in order[: checks.count("most", most)]:
         source, target = (label(str(name)) for name in lines.columns[k])
-        axis.plot(
-            times,
-            lines.iloc[:, k].to_numpy(),
-            ".-" if len(times) < 30 else "-",
-            label=f" {source} → {target}",
-        )
+        marks = ".-" if len(times) < 30 else "-"
+        axis.plot(times, lines.iloc[:, k].to_numpy(), marks, label=f" {source} → {target}")
     if len(order):
-        axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
+        side_legend(axis)
     axis.axhline(0, color=FAINT, linewidth=0.8)
-    title = (
-        f"The {most} strongest of {len(order):,} edges"
-        if len(order) > most
-        else f"Edges: {len(order) or 'none'}"
-    )
+    title = f"The {most} strongest of {len(order):,} edges" if len(order) > most else "Edges over time"
     axis.set(title=title, xlabel="end of the window", ylabel="drift, standardised (below 0: pushes up)")
     return axis
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from cvxou.results.wording import printable
 
 UP, DOWN, INK, FAINT, MARK = "#c0392b", "#2166ac", "#333333", "#999999", "#e69f00"
+LEGEND: dict[str, Any] = {"fontsize": 8, "frameon": False}
 
 
 def grid(given: Any, count: int, across: int, size: tuple[float, float]) -> np.ndarray:
@@ -34,12 +35,18 @@ def label(name: str, width: int = 20) -> str:
     return printable(name, width).replace("$", r"\$")
 
 
+def side_legend(axis: Axes) -> None:
+    axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), **LEGEND)
+
+
 def wall_clock(axis: Axes, stamps: Any) -> np.ndarray:
     """A pandas index as places along an axis. Dates get short tick labels, and keep to their own zone."""
     if stamps.dtype.kind != "M":
         return stamps.total_seconds().to_numpy() if stamps.dtype.kind == "m" else stamps.to_numpy()
-    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
-    axis.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    formatter = dates.ConciseDateFormatter(locator)
+    formatter.formats[2] = formatter.zero_formats[2] = "%d %b"  # A day's bare number could be anything.
+    axis.xaxis.set(major_locator=locator, major_formatter=formatter)
     return stamps.tz_localize(None).to_numpy()
 
 

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from cvxou import checks
 from cvxou.checks import Array
+from cvxou.data.names import counted
 from cvxou.results import dynamics, inference
-from cvxou.results.figures.canvas import DOWN, FAINT, INK, UP, grid, label
+from cvxou.results.figures.canvas import DOWN, FAINT, INK, LEGEND, UP, grid, label, side_legend
 from cvxou.results.fitted import Fitted
 
 MAX_NAMES = 32
@@ -48,14 +49,8 @@ def heatmap(fit: Fitted, truth: ArrayLike | None = None, *, standardise: bool = 
     for axis, (title, matrix) in zip(axes, panels.items(), strict=True):
         shown = _pooled(matrix, block)
         span = len(shown) * block - 0.5
-        image = axis.imshow(
-            np.ma.masked_equal(shown, 0),
-            "RdBu",
-            vmin=-limit,
-            vmax=limit,
-            interpolation="nearest",
-            extent=(-0.5, span, span, -0.5),
-        )
+        style = {"vmin": -limit, "vmax": limit, "interpolation": "nearest"}
+        image = axis.imshow(np.ma.masked_equal(shown, 0), "RdBu", extent=(-0.5, span, span, -0.5), **style)
         axis.set_xticks(ticks, labels, rotation=90, fontsize=8)
         axis.set_yticks(ticks, labels, fontsize=8)
         axis.set(title=title, xlabel="source", ylabel="target")
@@ -88,77 +83,46 @@ def network(fit: Fitted, *, most: int = 80, links: bool = True, ax: Any = None) 
     most, d = checks.count("most", most), len(fit.names)
     targets, sources = inference.chosen_edges(fit.model)
     ties = inference.significant_links(fit) if links else {}
-    title = _counted(len(targets), most, "edges")
-    title += (
-        f"; {_counted(tied, most, 'same-step links').lower()}"
-        if (tied := len(ties.get("weight", ())))
-        else ""
-    )
-    targets, sources, number = targets[:most], sources[:most], {name: k for k, name in enumerate(fit.names)}
-    ends = np.array(
-        [[number[name] for name in ties.get(end, ())[:most]] for end in ("source", "target")], int
-    )
-    nodes = np.arange(d) if d <= MAX_NAMES else np.unique(np.r_[targets, sources, ends.ravel()])
-    (axis,) = grid(ax, 1, 1, (7, 7) if len(nodes) <= MAX_NAMES else (9, 9))
+    tied, number = len(ties.get("weight", ())), {name: k for k, name in enumerate(fit.names)}
+    title = _counted(len(targets), most, "edge") + f"; {_counted(tied, most, 'same-step link')}" * bool(tied)
+    targets, sources = targets[:most], sources[:most]
+    pairs = [(number[ties["source"][k]], number[ties["target"][k]]) for k in range(min(tied, most))]
+    nodes = range(d) if d <= MAX_NAMES else sorted({*targets, *sources, *np.ravel(pairs)})
+    (axis,) = grid(ax, 1, 1, (side := float(np.interp(len(nodes), [4, 16, 60], [5, 7, 9])), side))
     size = float(np.interp(len(nodes), [10, 100], [11, 6]))
     places = dict(zip(nodes, _ring(axis, [fit.names[node] for node in nodes], size), strict=True))
 
-    for k, (source, target) in enumerate(ends.T):
+    for k, (source, target) in enumerate(pairs):
         head, weight = "-|>" if ties["directed"][k] else "-", ties["weight"][k]
-        style = {"color": FAINT, "linestyle": "-" if weight > 0 else ":", "arrowstyle": head, "alpha": 0.7}
-        _arrow(
-            axis,
-            places[source],
-            places[target],
-            size,
-            -0.05,
-            linewidth=size * (0.05 + 0.3 * abs(weight)),
-            **style,
-        )
+        style = {"color": FAINT, "ls": "-" if weight > 0 else ":", "arrowstyle": head, "alpha": 0.7}
+        _arrow(axis, places[source], places[target], size, -0.05, lw=0.05 + 0.3 * abs(weight), **style)
     weights = dynamics.standardised(fit.model, fit.drift)[targets, sources]
     unsure = inference.pair_q_values(fit) > inference.FDR
     for target, source, weight in zip(targets[::-1], sources[::-1], weights[::-1], strict=True):
         share = abs(weight / weights[0])
         style = {"color": UP if weight < 0 else DOWN, "arrowstyle": "-|>", "alpha": 0.5 + 0.4 * share}
-        style["linestyle"] = "--" if unsure[target, source] else "-"
-        _arrow(
-            axis,
-            places[source],
-            places[target],
-            size,
-            0.12,
-            linewidth=size * (0.06 + 0.16 * share**2),
-            **style,
-        )
+        style["ls"] = "--" if unsure[target, source] else "-"
+        _arrow(axis, places[source], places[target], size, 0.12, lw=0.06 + 0.16 * share**2, **style)
     keys = {"pushes up": (UP, "-"), "pushes down": (DOWN, "-")}
     keys |= {"not significant": (INK, "--")} if unsure[targets, sources].any() else {}
     keys |= {"moves with": (FAINT, "-"), "moves against": (FAINT, ":")} if tied else {}
     handles = [Line2D([], [], color=colour, ls=line, label=key) for key, (colour, line) in keys.items()]
-    axis.legend(
-        handles=handles,
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0.04),
-        ncols=3 if len(keys) > 4 else 4,
-        frameon=False,
-        borderaxespad=0,
-        fontsize=9,
-        columnspacing=1,
-    )
-    axis.set(title=title, xlim=(-1.35, 1.35), ylim=(-1.4, 1.3), aspect="equal")
+    axis.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0.06), ncols=3, **LEGEND)
+    axis.set(title=title[0].upper() + title[1:], xlim=(-1.35, 1.35), ylim=(-1.4, 1.3), aspect="equal")
     axis.set_axis_off()
     return axis
 
 
-def _counted(total: int, most: int, things: str) -> str:
-    if total > most:
-        return f"The {most} strongest of {total:,} {things}"
-    return f"{things.capitalize()}: {total or 'none'}"
+def _counted(total: int, most: int, thing: str) -> str:
+    return f"the {most} strongest of " * (total > most) + (counted(total, thing) if total else f"no {thing}s")
 
 
-def _arrow(axis: Axes, start: complex, end: complex, size: float, bend: float, **style: Any) -> None:
+def _arrow(
+    axis: Axes, start: complex, end: complex, size: float, bend: float, lw: float, **style: Any
+) -> None:
     """Every arrow bends a little, to miss the one coming back; short ones bend inwards, off the ring."""
     bend += 0.6 * np.sign((start / end).imag) * max((start / end).real, 0) ** 2
-    style |= {"mutation_scale": 1.6 * size, "shrinkA": 0.7 * size, "shrinkB": 0.7 * size}
+    style |= {"mutation_scale": 1.6 * size, "shrinkA": 0.7 * size, "shrinkB": 0.7 * size, "lw": lw * size}
     ends = (start.real, start.imag), (end.real, end.imag)
     axis.add_artist(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={bend:f}", **style))
 
@@ -174,13 +138,8 @@ def _ring(axis: Axes, names: list[str], size: float) -> np.ndarray:
             style |= {"rotation": np.angle(place, deg=True) + 180 * left, "rotation_mode": "anchor"}
         elif place.real == 0:
             style["ha"] = "center"
-        axis.annotate(
-            label(name),
-            (place.real, place.imag),
-            (offset.real, offset.imag),
-            textcoords="offset points",
-            **style,
-        )
+        style |= {"xytext": (offset.real, offset.imag), "textcoords": "offset points"}
+        axis.annotate(label(name), (place.real, place.imag), **style)
     return places
 
 
@@ -209,7 +168,7 @@ def penalty_path(fit: Fitted, *, ax: Any = None) -> Any:
         # The space keeps a name that starts with an underscore from being hidden by the legend.
         top.plot(found.lams, path[:, k], label=f" {source} → {target}" if rank < 8 else None, **style)
     if path.size:
-        top.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
+        side_legend(top)
     bottom.fill_between(
         found.lams, found.loss - found.loss_stderr, found.loss + found.loss_stderr, color=FAINT, alpha=0.3
     )
@@ -218,10 +177,7 @@ def penalty_path(fit: Fitted, *, ax: Any = None) -> Any:
         axis.axhline(0, color=FAINT, linewidth=0.8)
         axis.axvline(fit.lam, color=INK, linestyle="--", linewidth=1)
         axis.set(xscale="log")
-    top.set(
-        title=f"Penalty path; the fit's lam = {fit.lam:.3g}",
-        ylabel="drift, standardised",
-    )
+    top.set(title=f"Penalty path; the fit's lam = {fit.lam:.3g}", ylabel="drift, standardised")
     bottom.set(xlabel="lam", ylabel="loss on new data, less\nthat with no edges")
     return axes
 

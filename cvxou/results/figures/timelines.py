@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from cvxou.data import read
 from cvxou.results import forecasts, new_data
-from cvxou.results.figures.canvas import DOWN, INK, MARK, grid, label, wall_clock
+from cvxou.results.figures.canvas import DOWN, INK, LEGEND, MARK, grid, label, wall_clock
 from cvxou.results.fitted import Fitted
 from cvxou.results.signatures import forwards
 
@@ -116,7 +116,7 @@ def forecast(
         axis.set(ylabel=label(fit.names[k]), xlim=(before[0], ahead[-1]))
         axis.tick_params(labelsize=8)
         axis.xaxis.get_offset_text().set(fontsize=8, visible=column >= len(chosen) - across)
-    axes[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=8, frameon=False)
+    axes[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, **LEGEND)
     if names is None and len(fit.names) > MOST:
         axes[across - 1].set_title(f"The first {MOST} of {len(fit.names):,} series", loc="right", fontsize=10)
     for axis in [] if dated else axes[-across:]:
