@@ -110,8 +110,12 @@ def expected(fit: Fitted, history: History, steps: int) -> Array:
     # A holiday takes no time from the series, but the seasons move on.
     elapsed = chunk.times[reached] + beyond * dt - chunk.times if history.timed else lengths
     alone = markov(fit.model) and (history.timed or not fit.model.baseline.coef.size)
-    position = locate(fit, history, filtered=not alone)
-    missing = np.isnan(position.states)
+    # Only rows that are known to follow one another can show a spike.
+    position = locate(
+        fit, history, filtered=not alone or (history.timed and bool(fit.model.outlier_shares.any()))
+    )
+    missing = np.zeros(position.states.shape, bool)
+    missing[:, :d] = alone & np.isnan(chunk.values[:, :d])
     with np.errstate(over="ignore", invalid="ignore"):
         rows = recursion.advance(np.where(missing, 0.0, position.states), lengths)
         rows = finite(rows + position.levels(slice(None), elapsed)) * fit._scale

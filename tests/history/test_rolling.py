@@ -4,8 +4,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import cvxou
-from cvxou.estimation.loop import Loop
 from cvxou.estimation.moments import Pass
+from cvxou.history import windows
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +56,8 @@ def test_a_change_of_volatility_starts_a_new_fit(data):
 
 
 def test_windows_share_their_sums(data, monkeypatch):
-    searches, filtered, search, walk = [], [], Loop.search, Pass.__call__
-    monkeypatch.setattr(Loop, "search", lambda loop: searches.append(1) or search(loop))
+    searches, filtered, search, walk = [], [], windows.search, Pass.__call__
+    monkeypatch.setattr(windows, "search", lambda loop: searches.append(1) or search(loop))
     monkeypatch.setattr(Pass, "__call__", lambda self, c: filtered.append(len(c.steps)) or walk(self, c))
     cvxou.rolling(data[:1400], 1000, 10)
     assert len(searches) == 1

@@ -47,7 +47,7 @@ def fit():
         lam_rule="given",
         gap=1e-12,
         uncertainty=Uncertainty(drift + 0.01, stderr, 50.0, p_values, np.empty((3, 0))),
-        evidence=Evidence(scores, np.ones((3, 3)), link_z / 20, link_z, direction_z, np.abs(link_z)),
+        evidence=Evidence(scores, np.ones((3, 3)), link_z / 20, link_z, direction_z),
         findings=(Finding("autocorrelation", 1.5, 0.4, "", "", False),),
         path_sums=None,
         validation=Validation(

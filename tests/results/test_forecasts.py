@@ -170,11 +170,20 @@ def test_bands_allow_for_an_unknown_phase(seasonal):
 
 def test_the_season_moves_on_over_a_holiday():
     days = pd.bdate_range("2020-01-06", periods=600)
-    weekly = 5 * np.cos(2 * np.pi * days.dayofweek.to_numpy()[:, None] / 5)
+    weekly = 5 * np.cos(2 * np.pi * days.day_of_week.to_numpy()[:, None] / 5)
     data = pd.DataFrame(cvxou.simulate(np.eye(2), 599, 0.2, seed=0).path + weekly, days, ["a", "b"])
     found, open_days = cvxou.fit(data, season=5), data.drop(days[7::23])
     errors = (open_days - found.predict(open_days)).loc[days[8::23]]
     assert np.sqrt(np.mean(errors**2)) < 0.8
+
+
+def test_dated_rows_doubt_a_spike_as_a_forecast_does(hourly, altered):
+    doubting, data = altered(hourly, outlier_shares=np.full(3, 0.9)), from_the_start(hourly, 30)
+    data.iloc[-1, 1] += 50
+    found = doubting.predict(data).iloc[-1]
+    assert found.to_numpy() == pytest.approx(doubting.forecast(1, start=data).mean.iloc[0].to_numpy())
+    assert found["river"] < hourly.predict(data).iloc[-1]["river"] - 25
+    assert doubting.predict(data.to_numpy()) == pytest.approx(hourly.predict(data.to_numpy()))
 
 
 def test_inputs_push_forecasts(driven):

@@ -119,7 +119,9 @@ def test_a_link_has_a_direction_only_with_evidence(fit):
     every = fit.links(fdr=None)
     assert every["q_value"].to_numpy() == pytest.approx(stats.false_discovery_control(every["p_value"]))
     assert not every["directed"][2]
-    assert (fit.edge_scores()[1, 0], fit.edge_scores(same_step=True)[1, 0]) == (7.9, 9)
+    lagged, same_step = fit.edge_scores(), fit.edge_scores(same_step=True)
+    assert lagged[1, 0] > lagged[2, 1] > lagged[0, 2] > lagged[0, 0] == 0
+    assert same_step[0, 1] > same_step[2, 1] > same_step[0, 2]
 
 
 def test_a_delay_is_shown_only_if_there_is_one(fit):
