@@ -77,7 +77,7 @@ def conclude(loop: Loop) -> Conclusion:
         if model.baseline.coef.size
         else np.zeros((1, d))
     )
-    shares = sizes[2] / np.maximum(sizes[3] + sizes[1] * np.mean(seasonal**2, axis=0), 1e-300)
+    shares = latest.raw_errors / np.maximum(sizes[3] + sizes[1] * np.mean(seasonal**2, axis=0), 1e-300)
     judge = partial(tuning.validation, problem, solution.coef, units, data.steps, shares, penalty.lam > 0)
     rows, series = jumps.largest.table[:, :2].T.astype(np.intp)
     return Conclusion(
@@ -153,7 +153,7 @@ def _shocks(sample: Sample) -> Array:
     chosen = stepped[np.linspace(0, len(stepped) - 1, count).astype(np.intp)]
     variances = walk.covariances.diagonal(0, 1, 2)
     scales = variances[walk.typical] / variances[rows.bins[chosen]] / rows.ratios[chosen, None]
-    shocks = rows.residuals[chosen] * np.sqrt(scales)
+    shocks = sample.residuals(chosen) * np.sqrt(scales)
     for column in shocks.T:
         if (holes := np.isnan(column)).any():  # they borrow the series' other errors, to keep its spread
             column[holes] = np.resize(column[~holes], holes.sum())

@@ -57,13 +57,15 @@ def _directions(latest: Round, link_z: Array) -> Array:
 
     One measure rests on skewness and one on heavy tails. Each is a z-score, and they count equally.
     """
-    d, rows = len(link_z), latest.sample.rows
+    d = len(link_z)
     result, strength = np.zeros((d, d)), np.abs(np.tril(link_z))
     count = min(np.count_nonzero(strength > 2), 3 * d)
     if not count:
         return result
     targets, sources = np.divmod(np.argpartition(-strength, count, axis=None)[:count], d)
-    values = rows.residuals[: max(DIRECTED_VALUES // count, 1000)].T.astype(np.float32, order="C")
+    # Links that chance could well have made are judged on few rows.
+    wanted = max(DIRECTED_VALUES // count, 200) if strength.max() > np.sqrt(4 * np.log(d) + 4) else 200
+    values = latest.sample.residuals(slice(wanted)).T.copy()
     values[np.isnan(values)] = 0.0
     values -= values.mean(axis=1, keepdims=True)
     values /= np.sqrt(np.mean(values**2, axis=1, keepdims=True)) + 1e-30

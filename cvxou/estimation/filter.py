@@ -11,6 +11,7 @@ from cvxou.estimation import kalman
 from cvxou.estimation.discretisation import step_histogram, step_lengths
 from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Model, innovation_cov
+from cvxou.linalg import is_diagonal
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ class Filter:
 
         expected = np.empty((count, d))
         for k, rows in enumerate(rows_by_bin(bins, len(lengths))):
-            part = design[rows, :d] @ self.moves[k, :, :d].T
+            move = self.moves[k, :, :d]
+            part = design[rows, :d] * move.diagonal() if is_diagonal(move) else design[rows, :d] @ move.T
             part += self.offsets[k]
             if width > own:
                 part += design[rows, own:width] @ self.moves[k, :, own:].T

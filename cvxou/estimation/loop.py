@@ -9,6 +9,7 @@ from cvxou.checks import Array
 from cvxou.data import Panel
 from cvxou.estimation import pilot
 from cvxou.estimation.filter import Filter
+from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.moments import Moments, Pass
 from cvxou.estimation.newton import Estimate, Newton, Penalty, Unfit
@@ -29,6 +30,9 @@ ROUGH = 0.3
 TOLERANCE = 0.2
 """The passes stop when what remains of the change is under this many standard errors."""
 
+NEAR_CUT = 2 * CUT * np.exp(-(CUT**2) / 2) / np.sqrt(2 * np.pi)
+"""The share of an error in the expected increment that is lost by cutting normal noise off at CUT."""
+
 
 @dataclass(frozen=True)
 class Round:
@@ -41,6 +45,13 @@ class Round:
     @property
     def state(self) -> State:
         return self.sample.state
+
+    @property
+    def raw_errors(self) -> Array:
+        """Each series' sum of squared one-step errors under the fitted state, jumps and all."""
+        data, raw = self.newton.data, self.sample.moments.sizes[2]
+        gain = (data.square - data.residual_square(self.estimate.point.moves)).sum(axis=0).diagonal()
+        return np.maximum(raw - gain, 1e-6 * raw)
 
     def noise_refitted(self, model: Model) -> Model:
         """The innovations' variance is known, so the process has what the measurements do not."""
@@ -73,12 +84,12 @@ class Loop:
             walk = self.walk(state)
             latest = self.solve(walk, walk.over(self.panel), state, penalty, afresh and not turn, tol)
             following = self._following(latest)
-            change = _distance(state, following, latest)
-            if DEBUG: print("  pass", turn, round(change, 2), "nnz", np.count_nonzero(following.model.coef), "fast", following.model.fast.sum(), "R", np.round(following.model.measurement_var[:4], 3))
+            change, felt = _distance(state, following, latest)
+            if DEBUG: print("  pass", turn, round(change, 2), round(felt, 2), "nnz", np.count_nonzero(following.model.coef), "fast", following.model.fast.sum(), "R", np.round(following.model.measurement_var[:4], 3))
             # The changes fall geometrically, so the last two say how much is left. Once they stop falling,
             # they are borderline jumps and edges that come and go.
             left = change * min(change / last, 1.0) if turn else np.inf if afresh else change
-            if left < TOLERANCE or (turn > 2 and change > 0.9 * last):
+            if min(left, felt) < TOLERANCE or (turn > 2 and change > 0.9 * last):
                 break
             state, last = following, max(change, 1e-300)
         return latest
@@ -97,7 +108,7 @@ class Loop:
         newton = Newton(data, self.known_noise, max(len(state.model.path_centres), constant), self.request.threads)
         estimate = newton(newton.from_scratch(state) if afresh else state, penalty, tol)
         model = levelled(estimate.state.model, moments, walk.filter, constant)
-        return Round(Sample(self.panel, walk, moments, replace(state, model=model)), newton, estimate)
+        return Round(Sample(self.panel, walk, moments, replace(state, model=model), data.change(estimate.point.moves)), newton, estimate)
 
     def _following(self, latest: Round) -> State:
         """The state for the next pass, with the terms' own parameters and the limit for jumps renewed."""
@@ -122,13 +133,18 @@ def _variances(model: Model, walk: Filter) -> Array:
     return innovation_cov(step.transition, step.noise, model.measurement_var, 0)[0].diagonal()
 
 
-def _distance(before: State, after: State, latest: Round) -> float:
-    """How far a pass moved what the filter depends on, in standard errors."""
-    walk, model = latest.sample.walk.filter, after.model
-    moved, variances = latest.estimate.point.moves - walk.moves, walk.covariances[walk.typical].diagonal()
-    total = np.vdot(latest.estimate.likelihood.precisions @ moved @ latest.newton.data.gram, moved)
-    total /= max(np.count_nonzero(model.coef), model.size)
-    total += np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2) * latest.sample.count
-    if before.spread is not None:
-        total += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)
-    return float(np.sqrt(total))
+def _distance(before: State, after: State, latest: Round) -> tuple[float, float]:
+    """How far a pass moved what the filter depends on, and how much of that the sums can feel, in standard errors."""
+    walk, model, data = latest.sample.walk.filter, after.model, latest.newton.data
+    moved, covariance = latest.estimate.point.moves - walk.moves, walk.covariances[walk.typical]
+    variances, precisions = covariance.diagonal(), latest.estimate.likelihood.precisions
+    drift = np.vdot(precisions @ moved @ data.gram, moved) / max(np.count_nonzero(model.coef), model.size)
+    rest = np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2) * latest.sample.count
+    if before.spread is not None and after.spread is not None:
+        rest += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)
+    felt = np.inf
+    if not (model.measurement_var.any() or model.drivers.effect.size or model.baseline.coef.size or len(data.lengths) > 1):
+        # Such a filter touches the sums only through the cells that it fills in, and those near the cut for jumps.
+        filled, mismatch = 1 - data.seen.diagonal().min(), np.vdot(precisions[0], covariance) / model.size - 1
+        felt = drift * (NEAR_CUT + filled) ** 2 + filled * max(mismatch, 0) + rest
+    return float(np.sqrt(max(drift + rest, 0))), float(np.sqrt(max(felt, 0)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
 from cvxou.checks import Array, Index, Mask
 from cvxou.data import Chunk, Panel
@@ -18,8 +18,8 @@ LEAD = 64
 BLOCKS = 128
 """The span of time is cut into this many blocks, whose means show trends and shifts."""
 
-SAMPLE_VALUES = 2**20
-"""The tests of the innovations see the chunks that begin within this many values of the start."""
+SAMPLE_VALUES = 2**19
+"""The tests of the innovations see this many values from the start, or ten rows for each series if that is more."""
 
 LISTED_JUMPS = 10_000
 
@@ -74,7 +74,7 @@ class PanelSums(Additive):
 
 @dataclass(frozen=True)
 class Piece:
-    """A chunk's own rows, for the tests."""
+    """A chunk's own rows, for the tests. Single precision is enough for the first three."""
 
     design: Array
     """As in `Filtered`, weighted as in the sums, and zero where a step does not count."""
@@ -82,8 +82,6 @@ class Piece:
     residuals: Array
     drivers: Array
     """The hidden drivers' state at the start of each step."""
-    energy: Array
-    """Each step's mean squared standardised residual."""
     used: Mask
     bins: Index
     ratios: Array
@@ -134,14 +132,10 @@ class Pass:
             known = self.continuous[chunk.start : chunk.start + len(design)]
             jumps = known - np.diff(chunk.values[:, :d], axis=0, prepend=np.nan)[own]
             design[:, -d:] += np.nan_to_num(jumps) / self.filter.scale[:d]
-        jumps = self._jumps(chunk, result)
-
-        sampled, variance = chunk.start * d < SAMPLE_VALUES, np.ones(len(design))
-        if sampled or self.volatility:
-            energy = self._energy(result)
+        jumps, variance = self._jumps(chunk, result), np.ones(len(design))
         if self.volatility:
             decay, weight = self.volatility.decay, self.volatility.weight
-            variance = (1 + weight * moving_average(energy - 1, decay))[own]
+            variance = (1 + weight * moving_average(self._energy(result) - 1, decay))[own]
         design[~used] = 0.0
         if self.volatility or np.any(ratios[used] != 1):
             design *= np.sqrt(ratios / variance)[:, None]
@@ -156,10 +150,10 @@ class Pass:
 
         count, times = len(self.filter.lengths), chunk.times[own]
         pieces: tuple[Piece, ...] = ()
-        if sampled:
-            drivers = np.roll(result.drivers, 1, axis=0)[own]
-            rows = design, states, result.residuals[own], drivers, energy[own], used, bins, ratios
-            pieces = (Piece(*rows, times, chunk.paths[own]),)
+        if (wanted := max(SAMPLE_VALUES // d, 10 * d) - chunk.start) > 0:
+            large = (part[:wanted].astype(np.float32) for part in (design, states, result.residuals[own]))
+            small = np.roll(result.drivers, 1, axis=0)[own], used, bins, ratios, times, chunk.paths[own]
+            pieces = (Piece(*large, *(part[:wanted] for part in small)),)
         return Moments(
             np.stack([(part := design[rows]).T @ part for rows in rows_by_bin(bins, count)]),
             np.bincount(bins, used, count),
@@ -202,36 +196,40 @@ class Pass:
         innovations, inverses = result.design[:, -d:], 1 / self.filter.covariances.diagonal(0, 1, 2)
         weights = inverses[0] if len(inverses) == 1 else inverses[result.bins]
         total = np.einsum("...j,...j,...j->...", innovations, innovations, weights) / ratios
-        rows, kinds = np.divmod(flagged := np.flatnonzero(result.flags), d)[0], result.flags.ravel()[flagged]
+        rows, kinds = np.divmod(flagged := np.flatnonzero(result.flags > 0), d)[0], result.flags.ravel()[flagged]
         total += np.bincount(rows, np.where(kinds == kalman.MISSING, 1.0, kalman.CUT**2), len(total))
         return np.where(result.ratios > 0, total / d, 1.0)
 
     def _jumps(self, chunk: Chunk, result: Filtered) -> JumpSums:
         d, own = self.filter.model.size, slice(chunk.lead, None)
         flags, used, ratios = result.flags[own], result.used[own], result.ratios[own]
-        rows, series = np.divmod(flagged := np.flatnonzero(flags), d)
-        kinds, odd = flags.ravel()[flagged], np.full(len(flags), self.continuous is not None)
-        outliers = np.bincount(series[kinds == kalman.OUTLIER], minlength=d)
-        squares = np.nan_to_num(result.residuals[own][rows, series]) ** 2
-        energies = np.stack([np.bincount(series, squares * (kinds == kind), d) for kind in (kalman.JUMP, kalman.OUTLIER)])
+        rows, series = np.divmod(flagged := np.flatnonzero(flags > 0), d)
+        kinds, raw, clean = flags.ravel()[flagged], result.residuals[own], result.design[own, -d:]
+        outliers, squares = np.bincount(series[kinds == kalman.OUTLIER], minlength=d), raw[rows, series] ** 2
+        energies = [np.bincount(series[kinds == k], squares[kinds == k], d) for k in (kalman.JUMP, kalman.OUTLIER)]
         rows, series = rows[kinds == kalman.JUMP], series[kinds == kalman.JUMP]
-        odd[rows] = True
-        clean, raw = result.design[own, -d:][odd], result.residuals[own][odd]
-        raw = np.where(np.isnan(raw) | (flags[odd] == kalman.OUTLIER), clean, raw)
-        clean, roots = (
-            clean * used[odd, None],
-            np.sqrt(np.where(ratios[odd] > 0, ratios[odd], np.inf))[:, None],
-        )
-        square = (scaled := raw / roots).T @ scaled - (scaled := clean / roots).T @ scaled
+
+        # A jump is what its cell holds beyond the innovation. A step that does not count is all jump.
+        whole, single = ~used & (np.bincount(rows, minlength=len(used)) > 0), used[rows]
+        rest = np.where(flags[whole] > kalman.JUMP, clean[whole], raw[whole])
+        if self.continuous is not None:
+            whole, rest = used, (raw - clean)[used]
+        cells, roots = (rows[single], series[single]), np.sqrt(ratios)
+        excess = raw[cells] - clean[cells]
+        total, rest = rest.sum(axis=0) + np.bincount(cells[1], excess, d), rest / roots[whole, None]
+        square = rest.T @ rest
+        if len(excess):
+            spikes = csr_array((excess / roots[cells[0]], cells[1], cells[0].searchsorted(np.arange(len(used) + 1))), raw.shape)
+            square += (spikes.T @ spikes).toarray()
 
         # Among this many steps, noise alone seldom passes sqrt(2 log rows) levels.
-        sizes = result.residuals[own][rows, series]
+        sizes = raw[rows, series]
         variances = self.filter.covariances[result.bins[own][rows], series, series] * ratios[rows]
         levels = np.abs(sizes) / np.sqrt(variances * self.filter.limits[series] / kalman.CUT**2)
         listed = levels > np.sqrt(2 * np.log(self.rows))
         table = np.c_[chunk.start + rows, series, sizes, levels][listed]
-        counts, steps = np.bincount(series[listed], minlength=d), int(np.count_nonzero(used | odd))
-        return JumpSums((raw - clean).sum(axis=0), square, steps, counts, outliers, energies, Largest(table).capped())
+        counts, steps = np.bincount(series[listed], minlength=d), int(np.count_nonzero(used | whole))
+        return JumpSums(total, square, steps, counts, outliers, np.array(energies), Largest(table).capped())
 
 
 def group_sums(labels: Index, rows: Array, count: int | None = None) -> Array:

@@ -47,9 +47,13 @@ class Regression:
         hidden = np.eye(len(self.seen)) - self.seen
         return self.seen + hidden / 2 - hidden @ (hidden + hidden @ hidden / 2) / 8 if hidden.any() else self.seen
 
+    def change(self, moves: Array) -> Array:
+        """By how much these moves would lower the innovation, for each unit of z."""
+        return (self.seen * self.catch_up) @ (moves - self.moves)
+
     def residual_square(self, moves: Array) -> Array:
         """The sum of innovation innovation' that these moves would leave."""
-        change = (self.seen * self.catch_up) @ (moves - self.moves)
+        change = self.change(moves)
         half = (change @ self.gram / 2 - self.cross) @ change.mT
         return self.square + half + half.mT
 

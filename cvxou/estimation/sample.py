@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from cvxou.checks import Array, Index
 from cvxou.data import Panel
+from cvxou.estimation.filter import rows_by_bin
 from cvxou.estimation.moments import Moments, Pass, Piece
 from cvxou.estimation.noise import is_correlated
 from cvxou.estimation.state import State
@@ -45,47 +46,90 @@ def any_or_all(scores: Array, pooled: float) -> Check:
     return Check(max(pooled, scores.max()), min(2 * ndtr(-pooled), 2 * len(scores) * ndtr(-scores.max()), 1))
 
 
-class Sample:
-    """One pass, and the state that was fitted to it. Innovations are those of the pass's own model."""
+def dots(left: Array, right: Array) -> Array:
+    """The sum of the products in each column, kept off zero so that it can divide."""
+    return np.einsum("tj,tj->j", left, right) + np.float32(1e-30)
 
-    def __init__(self, panel: Panel, walk: Pass, moments: Moments, state: State) -> None:
-        self.panel, self.walk, self.moments, self.state = panel, walk, moments, state
-        self.size, pieces = state.model.size, moments.pieces
-        columns = ([getattr(piece, field.name) for piece in pieces] for field in fields(Piece))
-        self.rows = pieces[0] if len(pieces) == 1 else Piece(*map(np.concatenate, columns))
-        self.count = int(self.rows.used.sum())
+
+class Sample:
+    """One pass, and the state that was fitted to it.
+
+    Args:
+        change: (bins, d, p): how the fit changed the filter's expected increment, as the innovations show it.
+    """
+
+    def __init__(self, panel: Panel, walk: Pass, moments: Moments, state: State, change: Array) -> None:
+        self.panel, self.walk, self.moments, self.state, self.change = panel, walk, moments, state, change
+        self.size, self.count = state.model.size, sum(int(piece.used.sum()) for piece in moments.pieces)
         self._autocorrelations: dict[int, Array] = {}
 
     @cached_property
+    def rows(self) -> Piece:
+        pieces = self.moments.pieces
+        columns = ([getattr(piece, field.name) for piece in pieces] for field in fields(Piece))
+        return pieces[0] if len(pieces) == 1 else Piece(*map(np.concatenate, columns))
+
+    @cached_property
+    def ones(self) -> Array:
+        """The design's constant: each step's weight, which is zero if it does not count."""
+        return self.rows.design[:, -self.size - 1].copy()
+
+    def centred(self, columns: Array) -> Array:
+        """Columns of the design, less their means."""
+        result = self.ones[:, None] * (self.ones @ columns / -(self.ones @ self.ones))
+        result += columns
+        return result
+
+    @cached_property
+    def errors(self) -> Array:
+        """The innovations under the fitted state, weighted as in the design."""
+        design, (count, d, p) = self.rows.design, self.change.shape
+        errors = design[:, -d:].copy()
+        for change, rows in zip(self.change.astype(np.float32), rows_by_bin(self.rows.bins, count), strict=True):
+            errors[rows] -= design[rows, :p] @ change.T
+        return self.centred(errors)
+
+    def residuals(self, rows: Index | slice) -> Array:
+        """Some of the innovations with their jumps, unweighted; NaN where there is none."""
+        piece, ones = self.rows, self.ones[rows]
+        weights = piece.ratios[rows].astype(np.float32) / np.where(ones > 0, ones, np.inf)
+        return piece.residuals[rows] + (self.errors[rows] - piece.design[rows, -self.size :]) * weights[:, None]
+
+    @cached_property
+    def levels(self) -> Array:
+        """The state at the start of each step, centred, and with a sum of squares of one."""
+        levels = self.centred(self.rows.design[:, : self.size])
+        levels /= np.sqrt(dots(levels, levels))
+        return levels
+
+    @cached_property
     def innovations(self) -> Array:
-        """With unit variance, and zero where a step does not count. Single precision is enough for a test."""
-        variances, d = self.walk.filter.covariances.diagonal(0, 1, 2), self.size
-        rows, ones = (self.rows.design[:, part].astype(np.float32) for part in (slice(-d, None), -d - 1))
-        rows -= np.outer(ones, ones @ rows / (ones @ ones))
+        """With unit variance, and zero where a step does not count."""
+        variances, rows = self.walk.filter.covariances.diagonal(0, 1, 2), self.errors
         if len(variances) > 1:
-            rows /= np.sqrt(variances)[self.rows.bins]
-        rows /= np.sqrt(np.maximum(np.einsum("tj,tj->j", rows, rows) / max(self.count, 1), 1e-30))
-        return rows
+            rows = rows / np.sqrt(variances).astype(np.float32)[self.rows.bins]
+        return rows / np.sqrt(dots(rows, rows) / max(self.count, 1))
+
+    @cached_property
+    def correlated(self) -> bool:
+        return is_correlated(self.state.model.diffusion)
 
     @cached_property
     def white(self) -> Array:
         """The innovations without their correlations within a step, and without the hidden drivers' directions."""
-        covariance, loadings = (
-            self.walk.filter.covariances[self.walk.filter.typical],
-            self.walk.filter.model.drivers.loadings,
-        )
-        if not (loadings.size or is_correlated(covariance)) or self.count < 3 * self.size:
+        walk = self.walk.filter
+        loadings, variances = walk.model.drivers.loadings, walk.covariances[walk.typical].diagonal()
+        if not (loadings.size or self.correlated) or self.count < 3 * self.size:
             return self.innovations
         values, vectors = np.linalg.eigh((self.innovations.T @ self.innovations).astype(float) / self.count)
         root = (vectors / np.sqrt(np.maximum(values, 1e-4))) @ vectors.T
-        known = np.linalg.qr(root @ (loadings / np.sqrt(covariance.diagonal())[:, None]))[0]
+        known = np.linalg.qr(root @ (loadings / np.sqrt(variances)[:, None]))[0]
         return self.innovations @ (root - root @ known @ known.T).astype(np.float32)
 
     @property
     def uncorrelated(self) -> bool:
         """Whether `white` is so. Too few steps cannot be whitened."""
-        walk = self.walk.filter
-        return self.count >= 3 * self.size or not is_correlated(walk.covariances[walk.typical])
+        return self.count >= 3 * self.size or not self.correlated
 
     def pairs(self, lag: int) -> tuple[float, float]:
         """The number of pairs of steps this far apart, and their innovations' expected sum of products.
@@ -118,18 +162,15 @@ class Sample:
     @cached_property
     def echo(self) -> Echo:
         later, earlier = self.innovations[1:], self.innovations[:-1]
-        level = self.rows.design[1:, : self.size].astype(np.float32)
-        sizes = np.sqrt(np.maximum(np.einsum("tj,tj->j", level, level), 1e-30))
-        first, second = (np.einsum("tj,tj->j", rows, level) / sizes for rows in (later, earlier))
+        first, second = (dots(rows, self.levels[1:]) for rows in (later, earlier))
         count, expected = self.pairs(1)
         information = np.maximum(count - second**2, 1e-3 * count).astype(float)
-        slopes = (np.einsum("tj,tj->j", later, earlier) - expected - first * second) / information
+        slopes = (dots(later, earlier) - expected - first * second) / information
         return Echo(slopes, 1 / np.sqrt(information))
 
     def design_effects(self, labels: Index) -> Array:
         """For each target, the cluster-robust variance of its scores over the plain one."""
-        levels = self.rows.design[:, : self.size].astype(np.float32)
-        levels = levels - np.outer(self.rows.used, levels.sum(axis=0) / self.count).astype(np.float32)
+        levels = self.levels
         values, vectors = np.linalg.eigh((levels.T @ levels).astype(float))
         levels = levels @ (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))).astype(np.float32)
         cuts = np.flatnonzero(np.diff(labels)) + 1

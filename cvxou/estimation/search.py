@@ -77,7 +77,7 @@ def _akaike(latest: Round) -> float:
     """Akaike's criterion, from each series' raw one-step errors."""
     model, sizes = latest.state.model, latest.sample.moments.sizes
     fitted = (model.coef, model.measurement_var, model.baseline.coef, model.drivers.loadings)
-    return float(sizes[4] @ np.log(sizes[2] / sizes[4].clip(1) + 1e-300) + 2 * sum(map(np.count_nonzero, fitted)))
+    return float(sizes[4] @ np.log(latest.raw_errors / sizes[4].clip(1) + 1e-300) + 2 * sum(map(np.count_nonzero, fitted)))
 
 
 def penalised(loop: Loop, found: Search) -> tuple[Round, Penalty, str]:

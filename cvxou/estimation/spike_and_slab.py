@@ -7,7 +7,7 @@ from cvxou.checks import Array
 LEAST_POWER = 2.0
 """A slab must add at least this to a typical z-score's variance, or it could not be told from the spike."""
 
-THINNED = 2**14
+THINNED = 2**11
 """Beyond this many estimates, the prior is fitted to the large ones and an even sample of the rest."""
 
 

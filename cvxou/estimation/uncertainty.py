@@ -69,15 +69,12 @@ def uncertainty(
 def _sandwich(latest: Round, quadratic: Quadratic, common: Mask, failed: bool) -> Array:
     """White's variance over the plain one, wherever it is clearly larger; and that of batch means if need be."""
     sample, d = latest.sample, len(common)
-    rows = sample.rows.design[:, :d].astype(np.float32)
-    ones = sample.rows.design[:, -d - 1].astype(np.float32)
-    rows -= np.outer(ones, ones @ rows / (ones @ ones))
-    rows /= np.sqrt(np.einsum("tj,tj->j", rows, rows)) + 1e-30
+    rows = sample.levels
     if common.sum() > 1:  # each source counts by what the others do not explain of it
         inverse = np.eye(d)
         inverse[np.ix_(common, common)] = factor(quadratic.gram[:d, :d][np.ix_(common, common)]).inverse()
         rows = rows @ (inverse / np.abs(inverse).max(axis=0).clip(1e-300)).astype(np.float32)
-    rows *= rows
+    rows = np.square(rows)
     ratios = np.square(sample.innovations).T @ rows / (rows.sum(axis=0) + 1e-30)
     ratios = np.where(ratios > 1 + 2 * np.sqrt(8 / sample.count), ratios, 1.0)
     if failed and sample.count > 4 * BATCHES:

@@ -11,10 +11,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cvxou.data import Panel
-from cvxou.estimation.noise import is_correlated
 from cvxou.estimation.sample import LEVEL, Check, Sample
 from cvxou.estimation.state import State
-from cvxou.linalg import unit_diagonal
+from cvxou.linalg import factor, unit_diagonal
 
 TEST = "predictable common moves"
 
@@ -22,14 +21,12 @@ TEST = "predictable common moves"
 def check(sample: Sample) -> Check:
     """The score test of the innovations' first principal component against the levels and the last increments."""
     model, d = sample.state.model, sample.size
-    if not (sample.state.correlated and is_correlated(model.diffusion)) or model.drivers.effect.size or sample.count < 3 * d:
+    if not (sample.state.correlated and sample.correlated) or model.drivers.effect.size or sample.count < 3 * d:
         return Check()
     common = sample.innovations @ np.linalg.eigh(unit_diagonal(model.diffusion))[1][:, -1].astype(np.float32)
-    levels = sample.rows.design[:, : min(model.lags, 2) * d]
-    ones = sample.rows.design[:, -d - 1]
-    total = ones @ levels
-    scores, gram = common @ levels, levels.T @ levels - np.outer(total, total) / (ones @ ones)
-    statistic = float(scores @ np.linalg.lstsq(gram, scores, rcond=1e-10)[0] / np.mean(common[sample.rows.used] ** 2))
+    levels = sample.centred(sample.rows.design[:, : min(model.lags, 2) * d]).astype(float)
+    gram = levels.T @ levels
+    statistic = float(np.sum(factor(gram).whiten(common[None] @ levels) ** 2) / np.mean(common[sample.rows.used] ** 2))
     # On a short path the correlations gain little, so the size of the test is d / steps if that is larger.
     return Check(statistic / len(gram), chdtrc(len(gram), statistic) * min(LEVEL * sample.count / d, 1.0))
 

@@ -66,14 +66,8 @@ def propose(sample: Sample) -> State | None:
 def refined(sample: Sample, count: int) -> State:
     """The leading directions of the residuals' covariance with their own recent past (Lam and Yao, 2012)."""
     walk, model, rows = sample.walk.filter, sample.state.model, sample.rows
-    d, p = model.coef.shape
-    change = (
-        -model.steps(walk.lengths[[walk.typical]], tol=1e-8).integral[0] @ model.coef
-        - walk.moves[walk.typical]
-    )
     pushes = walk.model.drivers.loadings @ walk.model.drivers.effect
-    residuals = rows.design[:, -d:] - rows.design[:, :p] @ change.T + rows.drivers @ pushes.T
-    residuals = (residuals - residuals[rows.used].mean(axis=0)) * rows.used[:, None]
+    residuals = sample.errors + sample.centred(rows.drivers * sample.ones[:, None]) @ pushes.T
     values, vectors = np.linalg.eigh(walk.covariances[walk.typical])
     white = residuals @ (vectors / np.sqrt(values))
     lagged = white.T @ moving_average(white, 1 - 1 / CROSS_LAGS)

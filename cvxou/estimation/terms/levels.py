@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import fdtrc
 
 from cvxou.checks import Array
 from cvxou.data import Chunk, Panel
@@ -22,7 +23,7 @@ def check(sample: Sample) -> Check:
         return Check()
     if rows.paths[-1] < min(count - 1, 10):
         return _far_apart(sample)
-    numbers, totals = np.arange(len(rows.paths)), rows.states.cumsum(axis=0) - rows.states
+    numbers, totals = np.arange(len(rows.paths)), rows.states.cumsum(axis=0, dtype=float) - rows.states
     starts = rows.paths.searchsorted(rows.paths)
     means = (totals - totals[starts]) / np.maximum(numbers - starts, 1)[:, None]
     level, used = rows.design[:, :d], rows.used[:, None]
@@ -42,8 +43,6 @@ def _far_apart(sample: Sample) -> Check:
     means = sums[:, :, 0] / np.maximum(sums[:, :, 1], 1)
     squares = np.sum(sums[:, :, 1] * (means - means.mean(axis=0)) ** 2, axis=0) / (len(means) - 1)
     ratio = np.max(squares / np.maximum(batches.var(axis=0, ddof=1) * len(first) / 32, 1e-300))
-    from scipy.special import fdtrc
-
     return Check(ratio, min(sample.size * fdtrc(len(means) - 1, 31, ratio), 1))
 
 

@@ -38,7 +38,7 @@ def propose(sample: Sample) -> State | None:
     model, walk, rows = sample.state.model, sample.walk.filter, sample.rows
     if model.measurement_var.any() or model.lags > 1:
         return None
-    later, fits = rows.states * rows.used[:, None], []
+    later, fits = rows.states * rows.used[:, None].astype(float), []
     for decay in DECAYS:
         past = moving_average(rows.states, decay) * rows.used[:, None]
         products, squares = np.einsum("tj,tj->j", later, past), np.einsum("tj,tj->j", past, past) + 1e-300

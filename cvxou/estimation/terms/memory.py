@@ -80,7 +80,7 @@ def _orders(sample: Sample, most: int) -> Index:
     )
     count, criteria = usable.sum(), np.zeros((sample.size, most))
     for series in range(sample.size if count > 2 * most else 0):
-        past = sliding_window_view(rows.states[:-1, series], most)[usable, ::-1]
+        past = sliding_window_view(rows.states[:-1, series].astype(float), most)[usable, ::-1]
         past = np.c_[np.ones(count), past, sample.innovations[most:, series][usable]]
         products = past.T @ past
         lower = np.linalg.cholesky(products + np.diag(1e-10 * products.diagonal() + 1e-300))

@@ -11,7 +11,7 @@ from cvxou.data import Panel
 from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Baseline
 from cvxou.estimation.moments import group_sums
-from cvxou.estimation.sample import LEVEL, Check, Sample
+from cvxou.estimation.sample import LEVEL, Check, Sample, dots
 from cvxou.estimation.state import State
 
 TEST = "seasons"
@@ -49,14 +49,13 @@ class Spectrum:
         used = rows.used & (rows.ratios * sample.walk.filter.lengths[rows.bins] < 3 * model.dt)
         self.seen, self.count = np.bincount(slots, used), max(used.sum(), 1)
         self.length = next_fast_len(len(self.seen), real=True)
-        later = rows.states.astype(np.float32)
-        later -= later.mean(axis=0)
+        later = rows.states - np.ones(len(used), np.float32) @ rows.states / len(used)
         earlier = np.roll(later, 1, axis=0)
         later[~used] = earlier[~used] = 0.0
-        earlier *= _products(later, earlier) / _products(earlier, earlier)
+        earlier *= dots(later, earlier) / dots(earlier, earlier)
         later -= earlier
         np.clip(later, -2 * CUT, 2 * CUT, out=later)
-        later /= np.sqrt(_products(later, later) / np.float32(self.count))
+        later /= np.sqrt(dots(later, later) / np.float32(self.count))
         self.grid = later if np.array_equal(slots, np.arange(len(slots))) else group_sums(slots, later)
 
     def power(self, frequencies: Array) -> Array:
@@ -112,10 +111,6 @@ class Spectrum:
         offset = (whole - frequency) / width
         near = abs(offset - top.x) < 1 and depth(offset) - top.fun < -np.log(LEVEL)
         return whole if near else frequency + top.x * width
-
-
-def _products(left: Array, right: Array) -> Array:
-    return np.einsum("tj,tj->j", left, right) + np.float32(1e-30)
 
 
 def _peaks(power: Array, level: Array) -> list[int]:

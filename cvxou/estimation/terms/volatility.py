@@ -9,7 +9,9 @@ from scipy.special import ndtr
 from cvxou.checks import Array
 from cvxou.data import Panel
 from cvxou.estimation.filter import moving_average
+from cvxou.estimation.kalman import CUT
 from cvxou.estimation.sample import Check, Sample
+from cvxou.estimation.short_paths import SHORT
 from cvxou.estimation.state import State, Volatility
 
 TEST = "changing volatility"
@@ -20,13 +22,16 @@ WEIGHTS = (0.25, 0.5, 0.75, 0.9, 0.95)
 
 
 def _energies(sample: Sample) -> Array:
-    energy, used = sample.rows.energy, sample.rows.used
+    # The cap keeps one wild step from passing for a volatile spell.
+    used = sample.rows.used
+    energy = np.minimum(np.vecdot(sample.innovations, sample.innovations) / sample.size, CUT**2).astype(float)
     return np.where(used, energy / max(energy[used].mean(), 1e-300), 1.0)
 
 
 def check(sample: Sample) -> Check:
     """Engle's test, against a moving average. Once the term is in, nothing more could be done, so it is skipped."""
-    if sample.state.volatility or sample.count < 30:
+    # Taking out a short path's own mean ties the sizes of its innovations together.
+    if sample.state.volatility or sample.count < max(30, SHORT * len(sample.state.model.path_centres)):
         return Check()
     excess = _energies(sample) - 1
     products = np.array([excess * moving_average(excess, decay) for decay in DECAYS])
