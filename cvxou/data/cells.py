@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cvxou.data.names import advice, skip_advice
 
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "ND", ".", "..", "--", "?", ":")
 NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
-GROUPED = {a: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{b}' \xa0]\d{{3}})+([{a}]\d*)?") for a, b in (".,", ",.")}
+GROUPED = {
+    a: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{b}' {chr(160)}]\d{{3}})+([{a}]\d*)?") for a, b in (".,", ",.")
+}
 """For each decimal mark, a number with its thousands set apart."""
 NUMERAL = re.compile(r"[^\w#]{0,2}\d[\d.,' \xa0]*(?:[eE][+-]?\d+)?[^\w]{0,2}|[+-]?inf(?:inity)?", re.I)
 """Meant as a number, though it may have a comma, a currency sign or a percent sign."""
@@ -80,16 +84,16 @@ def decimal_mark(cells: Iterable[Any], separator: str, source: str) -> str:
     return "," if any(cell.count(".") > 1 for cell in cells) else "."
 
 
-def as_number(cell: Any, decimal: str, sign: str) -> Any:
-    """1.234,5 € as 1234.5. Any other cell stays as it is, so that an error can quote it."""
-    if not isinstance(cell, str):
-        return cell
-    text = cell.replace(sign, "").replace("\N{MINUS SIGN}", "-").strip()
-    if GROUPED[decimal].fullmatch(text):
-        text = re.sub(rf"[^\d{decimal}-]", "", text)
-    if NUMBER.fullmatch(text := text.replace(decimal, ".")):
-        return int(text) if text.isdecimal() and len(text) < 20 else float(text)
-    return np.nan if cell.lower() in _MISSING else cell
+def as_numbers(text: Any, decimal: str, sign: str) -> tuple[np.ndarray, np.ndarray]:
+    """Arrow text such as 1.234,5 € as floats, and which cells are neither numbers nor missing."""
+    missing = pc.is_in(pc.utf8_lower(text), pa.array(_MISSING))
+    text = pc.utf8_trim_whitespace(pc.replace_substring(text, sign, "") if sign else text)
+    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    grouped = pc.match_substring_regex(text, f"^{GROUPED[decimal].pattern}$")
+    text = pc.if_else(grouped, pc.replace_substring_regex(text, rf"[^\d{decimal}-]", ""), text)
+    text = pc.replace_substring(text, decimal, ".")
+    values = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER.pattern}$"), text, None).cast(pa.float64())
+    return np.asarray(values), np.asarray(values.is_null()) & ~np.asarray(missing)
 
 
 def numbers(column: pd.Series, source: str, missing: list[str] | None = None) -> pd.Series:

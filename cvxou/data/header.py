@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from cvxou.data.cells import IDENTIFIER, NUMBER, SIGNS, as_number, common_kind, decimal_mark, kind_of
+from cvxou.data.cells import IDENTIFIER, NUMBER, SIGNS, as_numbers, common_kind, decimal_mark, kind_of
 from cvxou.data.names import INDEX, column_name, counted, find_column, skip_advice
 from cvxou.data.options import Options
 
@@ -25,8 +27,8 @@ class Header:
     names: list[str]
     kinds: list[str]
     """For each column: "number", "date", "text" or "label"."""
-    signs: list[str]
-    """For each column, the currency or percent sign that its numbers carry, if any."""
+    signs: dict[str, str]
+    """For each column of numbers, the currency or percent sign that they carry, if any."""
     decimal: str
     first_line: int
 
@@ -51,10 +53,15 @@ class Header:
                 fault = f"has {counted(len(lines[line]), 'cell')} where the table has {width}"
                 raise ValueError(f"{self.source}, line {line} {fault}; {skip_advice(line)}")
         rows = {line: cells[line] for line in numbers if len(lines[line]) == width}
-        columns = {name: [row[j] for row in rows.values()] for j, name in enumerate(self.names)}
-        for name, kind, sign in zip(self.names, self.kinds, self.signs, strict=True):
-            if kind == "number":
-                columns[name] = [as_number(cell, self.decimal, sign) for cell in columns[name]]
+        columns: dict[str, Any] = {
+            name: [row[j] for row in rows.values()] for j, name in enumerate(self.names)
+        }
+        for name, sign in self.signs.items():  # Typed cells stay as they are, and so do words, for an error.
+            text = pa.array([cell if isinstance(cell, str) else None for cell in columns[name]], pa.string())
+            values, others = as_numbers(text, self.decimal, sign)
+            columns[name] = (
+                np.where(others, np.array(columns[name], object), values) if others.any() else values
+            )
         return pd.DataFrame(columns, pd.Index(rows, name="line")), note
 
 
@@ -99,7 +106,8 @@ def find_header(lines: Lines, cells: Lines, separator: str, source: str, options
     body = (row for line, row in cells.items() if line >= first_line and len(row) == len(kinds))
     numerals = (cell for row in body for cell, kind in zip(row, kinds, strict=True) if kind == "number")
     decimal = options.decimal or decimal_mark(numerals, separator, source)
-    return Header(source, names, kinds, list(map(_sign, zip(*sample, strict=True))), decimal, first_line)
+    signs = {name: _sign([row[j] for row in sample]) for j, name in enumerate(names) if kinds[j] == "number"}
+    return Header(source, names, kinds, signs, decimal, first_line)
 
 
 def _typical_rows(lines: Lines) -> list[list[str]]:
@@ -114,7 +122,7 @@ def _typical_rows(lines: Lines) -> list[list[str]]:
     return run[len(run) // 2 :][-max(10_000 // len(run[0]), 3) :]
 
 
-def _sign(cells: tuple[str, ...]) -> str:
+def _sign(cells: list[str]) -> str:
     filled = [cell for cell in cells if kind_of(cell) != "missing"]
     return next((sign for sign in SIGNS if filled and all(sign in cell for cell in filled)), "")
 

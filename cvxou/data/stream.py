@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from operator import add, call
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -116,16 +116,13 @@ class Source:
         return np.array(offsets), starts
 
     def times_at(self, rows: Index) -> Times:
-        """The times of some rows, from a pass that reads only the times."""
-        wanted, places = np.unique(rows, return_inverse=True)
-        shares = np.split(wanted, np.flatnonzero(np.diff(wanted // 2**12)) + 1)
-        spans = [(share[0], share[-1] + 1) for share in shares]
-        found = self.reduce(
-            lambda k, rows: [rows.times[shares[k] - spans[k][0]]], spans, "Reading", self.spare
-        )
-        return np.concatenate(found)[places]
+        """The times of some rows. Reads only the parts that hold them."""
+        offsets, (wanted, places) = self.order[0], np.unique(rows, return_inverse=True)
+        shares = enumerate(np.split(wanted, np.searchsorted(wanted, offsets[1:-1])))
+        calls = [(self.parts[k], self.spare, share - offsets[k]) for k, share in shares if len(share)]
+        return np.concatenate(self.each(_times_at, calls))[places]
 
-    def reduce(self, function: Callable[..., Any], spans: list[Span], label: str, omit: Names = ()) -> Any:
+    def reduce(self, function: Callable[[int, Rows], Any], spans: list[Span], label: str) -> Any:
         """The sum of function(k, the rows of spans[k]), in order. Spans move forward, and may overlap."""
         offsets = self.order[0]
 
@@ -136,18 +133,21 @@ class Source:
 
         wanted = pieces(spans[0][0], spans[-1][1])
         if not self.compute:
-            batches = (rows for k, *span in wanted for rows in _between(self.parts[k], omit, *span))
+            batches = (rows for k, *span in wanted for rows in _between(self.parts[k], *span))
             threads = min(self.threads, len(spans))
             results = ordered_map(lambda pair: function(*pair), enumerate(_rechunk(batches, spans)), threads)
             return reduce(add, self.bar(results, len(spans), label))
 
         from dask import delayed
 
-        # Rows are cut out beside their part, so that a whole part never moves between workers.
-        whole = {k: _task(_whole, self.parts[k], omit, offsets[k + 1] - offsets[k]) for k, *_ in wanted}
-        cuts = ([delayed(_copy)(whole[k], *piece) for k, *piece in pieces(*span)] for span in spans)
-        shared = delayed(function, traverse=False)
-        sums = [delayed(call)(shared, k, delayed(join)(cut)) for k, cut in enumerate(cuts)]
+        # A span goes to the part in which it ends, and only the rows that it lacks move between workers.
+        whole = {k: _task(_whole, self.parts[k], offsets[k + 1] - offsets[k]) for k, *_ in wanted}
+        owners, shared, sums = offsets.searchsorted(spans)[:, 1], delayed(function, traverse=False), []
+        for run in np.split(np.arange(len(spans)), np.flatnonzero(np.diff(owners)) + 1):
+            mine = spans[run[0] : run[-1] + 1]
+            *edges, (k, low, high) = pieces(mine[0][0], mine[-1][1])
+            rows = [delayed(_edge)(whole[j], slice(*span)) for j, *span in edges] + [whole[k][low:high]]
+            sums.append(delayed(partial(_sum, mine, int(run[0])))(shared, *rows))
         while len(sums) > 1:
             sums = [delayed(reduce)(add, sums[k : k + 8]) for k in range(0, len(sums), 8)]
         return self.compute(sums)[0]
@@ -190,12 +190,11 @@ def _rechunk(batches: Iterator[Rows], spans: list[Span]) -> Iterator[Rows]:
     """The rows of each span, from batches of any size that begin where the first span does."""
     held, end = list[tuple[int, Rows]](), spans[0][0]
     for low, high in spans:
+        held = [(start, rows) for start, rows in held if start + len(rows) > low]
         while end < high:
-            held = [(start, rows) for start, rows in held if start + len(rows) > low] + [(end, next(batches))]
-            end += len(held[-1][1])
-        yield join(
-            [rows[max(low - start, 0) : high - start] for start, rows in held if low < start + len(rows)]
-        )
+            held.append((end, rows := next(batches)))
+            end += len(rows)
+        yield join([rows[max(low - start, 0) : high - start] for start, rows in held if start < high])
 
 
 def _head(part: Part, rows: int) -> list[Any]:
@@ -207,8 +206,8 @@ def _head(part: Part, rows: int) -> list[Any]:
     return found
 
 
-def _between(part: Part, omit: Names, low: int, high: int) -> Iterator[Rows]:
-    for rows in part.batches(omit):
+def _between(part: Part, low: int, high: int) -> Iterator[Rows]:
+    for rows in part.batches():
         if low < len(rows):
             yield Rows(rows.values, rows.times)[max(low, 0) : high]
         low, high = low - len(rows), high - len(rows)
@@ -217,14 +216,26 @@ def _between(part: Part, omit: Names, low: int, high: int) -> Iterator[Rows]:
     raise ValueError(f"{part.name} changed while it was being read")
 
 
-def _whole(part: Part, omit: Names, rows: int) -> Rows:
-    return join(list(_between(part, omit, 0, rows)))
+def _whole(part: Part, rows: int) -> Rows:
+    return join(list(_between(part, 0, rows)))
 
 
-def _copy(rows: Rows, low: int, high: int) -> Rows:
-    return deepcopy(rows[low:high])  # a view would keep its whole part in memory
+def _edge(rows: Rows, span: slice) -> Rows:
+    return deepcopy(rows[span])  # a view would keep its whole part in memory
+
+
+def _sum(spans: list[Span], first: int, function: Callable[[int, Rows], Any], *batches: Rows) -> Any:
+    return reduce(add, (function(*pair) for pair in enumerate(_rechunk(iter(batches), spans), first)))
 
 
 def _outlines(part: Part, omit: Names) -> list[tuple[Index, Rows]]:
     keys = (replace(rows, values=rows.values[:, :0]) for rows in part.batches(omit))
     return [(places := outline(rows, part.name), rows[places]) for rows in keys]
+
+
+def _times_at(part: Part, omit: Names, wanted: Index) -> Times:
+    found = []
+    for rows in part.batches(omit):
+        found.append(rows.times[wanted[wanted < len(rows)]])
+        wanted = wanted[wanted >= len(rows)] - len(rows)
+    return np.concatenate(found)

@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from cvxou.data.cells import MISSING, kind_of
+from cvxou.data.cells import MISSING, as_numbers, kind_of
 from cvxou.data.header import HEAD_LINES, Header, Lines, find_header, holds_numbers
 from cvxou.data.names import find_column, skip_advice
 from cvxou.data.options import Options, reading
@@ -60,26 +60,36 @@ def text_frames(path: Path, name: str, options: Options) -> Blocks:
 
 
 def _parse(header: Header, separator: str, options: Options, block: Block) -> tuple[Any, ...]:
-    """A block's rows, a note if the table ends in it, and its length. Arrow reads all but untidy blocks."""
+    """A block's rows, a note if the table ends in it, and its length."""
     first, last, data = block
     data = _squeeze(data.decode()).encode() if separator == " " else data
-    kinds = dict(zip(header.names, header.kinds, strict=True))
-    words = {name: pa.string() for name in kinds if kinds[name] != "number"}
-    nulls = [spell(word) for word in (*MISSING, *options.words) for spell in (str, str.lower, str.upper)]
     with suppress(pa.ArrowInvalid):
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=header.names, use_threads=False, block_size=len(data) + 2),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data),
-            pyarrow.csv.ConvertOptions(column_types=words, null_values=nulls, decimal_point=header.decimal),
-        )
-        numbers = table.drop_columns(list(words)).columns
-        tidy = all(column.type != pa.string() for column in numbers) and len(table) == last - first + 1
-        if tidy and any(column[-1].is_valid for column in numbers) and not options.skips(first, last):
-            index = pd.RangeIndex(first, last + 1, name="line")
-            return table.to_pandas(use_threads=False).set_axis(index), "", len(data)
+        if not options.skips(first, last) and (frame := _tidy(header, separator, options, data)) is not None:
+            numbers: Any = range(first, last + 1)
+            if len(frame) < len(numbers):  # Arrow passes over blank lines.
+                numbers = [k for k, line in enumerate(data.split(b"\n"), first) if line]
+            if len(frame) == len(numbers):
+                return frame.set_axis(pd.Index(numbers, name="line")), "", len(data)
     lines = _split(data.decode(), separator, first, options)
     return *header.frame(lines, lines), len(data)
+
+
+def _tidy(header: Header, separator: str, options: Options, data: bytes) -> pd.DataFrame | None:
+    """The block as Arrow reads it, if all that should be numbers are, down to the last row. Most are so."""
+    words = {name: pa.string() for name in header.names if name not in header.signs}
+    nulls = [*MISSING, *options.words]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=header.names, use_threads=False, block_size=len(data) + 2),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data),
+        pyarrow.csv.ConvertOptions(column_types=words, null_values=nulls, decimal_point=header.decimal),
+    )
+    frame = table.to_pandas(use_threads=False)
+    for name in (name for name in header.signs if table[name].type == pa.string()):
+        frame[name], others = as_numbers(table[name], header.decimal, header.signs[name])
+        if others.any():
+            return None
+    return frame if frame.tail(1)[list(header.signs)].notna().any(axis=None) else None
 
 
 def _line(file: IO[str], name: str) -> str:
