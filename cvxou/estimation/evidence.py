@@ -7,10 +7,11 @@ from cvxou.estimation import noise
 from cvxou.estimation.conditional import Conditional
 from cvxou.estimation.loop import Round
 from cvxou.estimation.records import Evidence
+from cvxou.estimation.sample import dots
 from cvxou.linalg import unit_diagonal
 
-DIRECTED_VALUES = 2**21
-"""Directions are judged for the strongest links, on as many rows as keep their product within this."""
+DIRECTED_VALUES = 2**17
+"""Directions are judged on this many values from the start."""
 
 
 def evidence(latest: Round, found: Conditional, units: Array) -> Evidence:
@@ -57,34 +58,28 @@ def _directions(latest: Round, link_z: Array) -> Array:
 
     One measure rests on skewness and one on heavy tails. Each is a z-score, and they count equally.
     """
+    # If chance could have made every link, few rows are spent on them.
     d = len(link_z)
-    result, strength = np.zeros((d, d)), np.abs(np.tril(link_z))
-    count = min(np.count_nonzero(strength > 2), 3 * d)
-    if not count:
-        return result
-    targets, sources = np.divmod(np.argpartition(-strength, count, axis=None)[:count], d)
-    # Links that chance could well have made are judged on few rows.
-    wanted = max(DIRECTED_VALUES // count, 200) if strength.max() > np.sqrt(4 * np.log(d) + 4) else 200
-    values = latest.sample.residuals(slice(wanted)).T.copy()
-    values[np.isnan(values)] = 0.0
-    values -= values.mean(axis=1, keepdims=True)
-    values /= np.sqrt(np.mean(values**2, axis=1, keepdims=True)) + 1e-30
-    squares = values**2
-    values *= _signs(values * (squares - 3))[:, None]
-    tails, bent = _signs(squares * (squares - 6) + 3), np.tanh(values)
-    cause, effect = values[sources], values[targets]
-    signs = np.sign(np.vecdot(cause, effect))
-    skew = _z_scores(cause * effect * (cause - signs[:, None] * effect))
-    heavy = _z_scores(cause * bent[targets] - bent[sources] * effect) * (tails[sources] + tails[targets]) / 2
-    result[targets, sources] = signs * (skew + heavy) / np.sqrt(2)
-    return result - result.T
+    rows = DIRECTED_VALUES // d if np.abs(link_z).max() > np.sqrt(4 * np.log(d) + 4) else 256
+    x = latest.sample.residuals(slice(rows))
+    x[np.isnan(x)] = 0.0
+    x -= x.mean(axis=0)
+    x /= np.sqrt(dots(x, x) / len(x))
+    squares = x * x
+    x *= _signs(x * (squares - 3))
+    tails, bent, cubes = _signs(squares * (squares - 6) + 3), np.tanh(x), squares * x
+    signs, both = np.sign(x.T @ x), x * bent
+    skew = _contrast(signs * (x.T @ squares), squares.T @ (squares * squares), signs * (cubes.T @ cubes))
+    heavy = _contrast(signs * (bent.T @ x), (bent * bent).T @ squares, both.T @ both)
+    return (skew + heavy * (tails + tails[:, None]) / 2).astype(float) / np.sqrt(2)
+
+
+def _contrast(sums: Array, squares: Array, products: Array) -> Array:
+    """The z-scores of a[i, j] - a[j, i], from the sums of a, of its squares, and of its products with a'."""
+    return (sums - sums.T) / np.sqrt(np.maximum(squares + squares.T - 2 * products, 1.0))
 
 
 def _signs(terms: Array) -> Array:
     """The sign of each series' mean term: that of all the series together, unless its own clearly differs."""
     shared = np.float32(1 if terms.sum() > 0 else -1)
-    return np.where(_z_scores(terms) * shared < -3, -shared, shared)
-
-
-def _z_scores(terms: Array) -> Array:
-    return terms.sum(axis=1) / (np.sqrt(np.vecdot(terms, terms)) + 1e-30)
+    return np.where(terms.sum(axis=0) * shared < -3 * np.sqrt(dots(terms, terms)), -shared, shared)

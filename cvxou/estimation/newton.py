@@ -21,7 +21,7 @@ from cvxou.solvers import solve
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
 
-LEARNING_ROUNDS = 5
+LEARNING_ROUNDS = int(__import__('os').environ.get('LR',5))
 """The adaptive weights are learned again in at most this many steps for each pass."""
 
 DIVERGED = 1000

@@ -1,11 +1,17 @@
 """Empirical Bayes for many estimates, each of which is zero or else drawn from one normal law."""
 
+from math import exp, log, sqrt
+
 import numpy as np
 
 from cvxou.checks import Array
+from cvxou.runtime import bare_kernel
 
 LEAST_POWER = 2.0
 """A slab must add at least this to a typical z-score's variance, or it could not be told from the spike."""
+
+TURNS = 8
+"""Of expectation-maximisation."""
 
 THINNED = 2**11
 """Beyond this many estimates, the prior is fitted to the large ones and an even sample of the rest."""
@@ -21,23 +27,38 @@ def posterior(squares: Array, power: Array, prior: tuple[float, float] = (0.25, 
         power: (n, k): what a part of size one would score.
         prior: The share's beta prior, as counts of non-zero and zero groups. By default few are expected.
     """
-    count = len(squares)
-    large = squares.sum(axis=1) > 4 * squares.shape[1]
-    stride = 1 + count // THINNED
-    rows = np.flatnonzero(large | (np.arange(count) % stride == 0)) if stride > 1 else slice(None)
-    some, their_power, weights = squares[rows], power[rows], np.where(large[rows], 1.0, stride)
-    least = LEAST_POWER / np.exp(weights @ np.log(their_power.max(axis=1)) / weights.sum())
-    share, variance = max(prior[0] / sum(prior), 0.1), 5 * least
-    for _ in range(8):
-        probability, gain = _probability(some, their_power, share, variance)
-        expected = weights * probability
-        share = (expected.sum() + prior[0]) / (count + sum(prior))
-        moments = ((1 - 1 / gain) * some + 1) / gain
-        variance = max(variance * (expected @ moments.mean(axis=1)) / expected.sum(), least)
-    return _probability(squares, power, share, variance)[0], variance
+    large, stride = squares.sum(axis=1) > 4 * squares.shape[1], 1 + len(squares) // THINNED
+    weights = np.where(large, 1.0, 0.0)
+    weights[::stride][~large[::stride]] = stride
+    probability = np.empty(len(squares))
+    squares, power = np.ascontiguousarray(squares, float), np.ascontiguousarray(power, float)
+    return probability, _fit(squares, power, weights, float(prior[0]), float(prior[1]), probability)
 
 
-def _probability(squares: Array, power: Array, share: float, variance: float) -> tuple[Array, Array]:
-    gain = 1 + variance * power
-    against = (np.log(gain) - (1 - 1 / gain) * squares).sum(axis=1) / 2
-    return share / (share + (1 - share) * np.exp(np.clip(against, -50, 50))), gain
+@bare_kernel
+def _fit(squares: Array, power: Array, weights: Array, some: float, none: float, probability: Array) -> float:
+    count, parts = squares.shape
+    total = typical = 0.0
+    for n in range(count):
+        if weights[n] > 0:
+            largest = 0.0
+            for k in range(parts):
+                largest = max(largest, power[n, k])
+            total, typical = total + weights[n], typical + weights[n] * log(largest)
+    least = LEAST_POWER / exp(typical / total)
+    share, variance = max(some / (some + none), 0.1), 5 * least
+    for turn in range(TURNS + 1):
+        expected = moment = 0.0
+        for n in range(count):
+            if weights[n] > 0 or turn == TURNS:
+                gains, explained, size = 1.0, 0.0, 0.0
+                for k in range(parts):
+                    gain = 1 + variance * power[n, k]
+                    part = (1 - 1 / gain) * squares[n, k]
+                    gains, explained, size = gains * gain, explained + part, size + (part + 1) / gain
+                probability[n] = share / (share + (1 - share) * sqrt(min(gains, 1e100)) * exp(-explained / 2))
+                expected += weights[n] * probability[n]
+                moment += weights[n] * probability[n] * size / parts
+        if turn < TURNS:
+            share, variance = (expected + some) / (count + some + none), max(variance * moment / expected, least)
+    return variance

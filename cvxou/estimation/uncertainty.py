@@ -1,7 +1,7 @@
 """The intervals and p-values of a fit, with variances raised wherever the model is known to fall short."""
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc
 
 from cvxou.checks import Array, Mask
 from cvxou.estimation import short_paths
@@ -56,7 +56,8 @@ def uncertainty(
         squares, inflation[:, :d] = squares / excess, inflation[:, :d] * excess
     errors = np.sqrt(found.variance * inflation)
     dof = data.steps - max(common.sum(), min(support.sum(axis=1).max(), d))
-    p_values = fdtrc(lags, dof, squares / lags)
+    # Bartlett's correction turns the F statistic into a chi-square.
+    p_values = chdtrc(lags, (dof + lags / 2 - 1) * np.log1p(squares / dof))
     np.fill_diagonal(p_values, np.nan)
 
     result, errors, fast, first = result / units, errors / units, own[model.fast], model.lags * d
