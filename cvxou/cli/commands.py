@@ -64,7 +64,7 @@ def demo(options: Namespace) -> int:
 
 
 def fit(options: Namespace) -> int:
-    if options.out:  # refuse before the work, not after it
+    if options.out:  # Refuse before the work, not after it.
         _check_horizon(options)
         _check_folder(options, output.FIT_FILES)
     panel = _read(options)

@@ -145,14 +145,14 @@ class Autoregressions:
         rows = _filled(rows)
         most = max(min(int(12 * (len(rows) / 100) ** 0.25), len(rows) // 5), 1)
         centre, coef = rows[-1], np.zeros((1 + most, rows.shape[1]))
-        coef[1] = 1  # too short a series is a random walk
+        coef[1] = 1  # Too short a series is a random walk.
         for j, series in enumerate((rows - centre).T):
             series = series[~np.isnan(series)]
             if len(series) < 3 * most + 3:
                 continue
             lagged = np.lib.stride_tricks.sliding_window_view(series, most + 1)
             root: Any = np.linalg.qr(np.c_[np.ones(len(lagged)), lagged[:, -2::-1], lagged[:, -1]], "r")
-            left = np.cumsum(root[::-1, -1] ** 2)[::-1][2:]  # the sum of squares that each order leaves
+            left = np.cumsum(root[::-1, -1] ** 2)[::-1][2:]  # Each order leaves this sum of squares.
             size = 2 + np.argmin(left * np.exp(2 * np.arange(most) / len(lagged)))
             coef[:size, j] = np.linalg.lstsq(root[:size, :size], root[:size, -1])[0]
         return Autoregressions(centre, coef)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxou import checks
-from cvxou.checks import Array, Index
+from cvxou.checks import Index
 from cvxou.data import Chunk, Panel
 from cvxou.estimation import conclusion
 from cvxou.estimation.model import Model
@@ -26,6 +26,7 @@ from cvxou.estimation.start import with_fast
 from cvxou.fitting import Choices, fit
 from cvxou.history.walk import one_path, shown
 from cvxou.results.inference import frame
+from cvxou.results.new_data import rows_at
 from cvxou.results.signatures import forwards
 from cvxou.runtime import serial_blas
 
@@ -92,7 +93,8 @@ def rolling(
             noise = np.sqrt(model.noise_cov.diagonal())
             drifts[:, k, kept[:, None], kept] = model.drift, model.drift * noise / noise[:, None]
     targets, sources = np.nonzero((np.abs(drifts[0]) > 0).any(axis=0) | np.eye(d, dtype=bool))
-    names, times = np.array(panel.names, dtype=object), _times(panel, np.array(starts) + window - 1)
+    names = np.array(panel.names, dtype=object)
+    times = panel.clock.stamps(rows_at(panel, np.array(starts) + window - 1, [])[0])
     table = {"time": times.repeat(len(targets)), "source": np.tile(names[sources], len(starts))}
     table["target"] = np.tile(names[targets], len(starts))
     table["weight"], table["standardised"] = drifts[:, :, targets, sources].reshape(2, -1)
@@ -115,9 +117,9 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
     panel = panel if kept.all() else panel.without(np.flatnonzero(~kept))
     latest, penalty, _ = penalised(loop, search(loop))
     walk, ends = loop.walk(latest.state), [start + window for start in starts]
-    blocks = [_sums(walk, panel, *rows) for rows in pairwise([*starts[1:], ends[0]])]
+    blocks = list(_sums(walk, panel, [*starts[1:], ends[0]]))
     tails = list(accumulate(reversed(blocks), lambda later, block: block + later))
-    heads = accumulate(_sums(walk, panel, *rows) for rows in pairwise(ends))
+    heads = accumulate(_sums(walk, panel, ends))
     known, every = latest.newton.known_noise, max(window // PARTS // starts.step, 1)
     for moves in count(1):
         model, data = latest.estimate.state.model, latest.newton.data
@@ -143,17 +145,13 @@ def _unlike(old: Moments, new: Moments, d: int) -> bool:
     return bool(abs(np.log(ratio)) > np.log(CHANGE) + 3 * np.sqrt(2 / (counts.min() * d)))
 
 
-def _sums(walk: Pass, panel: Panel, start: int, stop: int) -> Moments:
-    lead = min(LEAD + walk.filter.model.lags, start)
-    chunk = panel.window(start - lead, stop).head(stop - start + lead)
-    return replace(walk(replace(chunk, lead=lead)), pieces=())
-
-
-def _times(panel: Panel, rows: Index) -> Any:
-    """The times of some rising rows, as a pandas index."""
-
-    def pick(chunk: Chunk) -> list[Array]:
-        own = rows[slice(*rows.searchsorted([chunk.start, chunk.start + len(chunk.times)]))]
-        return [chunk.times[own - chunk.start]]
-
-    return panel.clock.stamps(np.concatenate(panel.reduce(pick, "Reading times", lead=0)))
+def _sums(walk: Pass, panel: Panel, edges: list[int]) -> Iterator[Moments]:
+    """Those of the block of rows between each edge and the next. The rows are read once."""
+    context = LEAD + walk.filter.model.lags
+    first = max(edges[0] - context, 0)
+    rows = panel.window(first, edges[-1]).head(edges[-1] - first)
+    for start, stop in pairwise(edge - first for edge in edges):
+        part = slice(max(start - context, 0), stop)
+        values, steps, paths, times = (a[part] for a in (rows.values, rows.steps, rows.paths, rows.times))
+        block = Chunk(values, np.r_[0, steps[1:]], paths, start=0, lead=start - part.start, times=times)
+        yield replace(walk(block), pieces=())

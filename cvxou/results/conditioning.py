@@ -119,7 +119,7 @@ def expected(fit: Fitted, history: History, steps: int) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         rows = recursion.advance(np.where(missing, 0.0, position.states), lengths)
         rows = finite(rows + position.levels(slice(None), elapsed)) * fit._scale
-    if missing.any():  # a row that stands alone has nothing to fill its gaps from
+    if missing.any():  # A row that stands alone has nothing to fill its gaps from.
         rows[missing @ (np.linalg.matrix_power(recursion.transition != 0, steps)[:d].T)] = np.nan
     return rows
 
@@ -214,7 +214,7 @@ def _placed(fit: Fitted, position: Position, chunk: Chunk) -> Position:
     states, innovations = position.states.copy(), position.innovations.copy()
     phases, identity = np.empty((len(states), size + 1)), np.eye(size + 1)
     for t, length in enumerate(chunk.steps):
-        if t == 0 or length == 0:  # the first row of a path is a draw from the stationary law
+        if t == 0 or length == 0:  # The first row of a path is a draw from the stationary law.
             mean, cov = identity[-1], np.diag(np.r_[np.full(size, 0.5), 0])
             response, settled = np.eye(states.shape[1], d) @ loadings, False
             design, weighted = loadings, loadings.T @ first

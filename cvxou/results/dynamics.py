@@ -56,14 +56,11 @@ class Recursion:
 
     def step(self, states: Array) -> Array:
         """transition @ states. Past its first 2 d rows, it mostly just moves the memory along."""
-        d = self.model.size
-        if self.model.lags == 1:
-            return self.transition @ states
-        return np.concatenate([self.transition[: 2 * d] @ states, self._shift @ states])
+        return np.concatenate([part @ states for part in self._parts])
 
     @cached_property
-    def _shift(self) -> Any:
-        return csr_array(self.transition[2 * self.model.size :])
+    def _parts(self) -> list[Any]:
+        return [compact(part) for part in np.split(self.transition, [2 * self.model.size]) if len(part)]
 
     def advance(self, states: Array, lengths: Array) -> Array:
         """The expected series after each state's own length of time, one binary digit at a time."""
@@ -74,7 +71,7 @@ class Recursion:
             whole, odd = np.divmod(whole, 2)
             states[odd > 0] = states[odd > 0] @ power.T
             power = power @ power if whole.any() else power
-        if part.any():  # the memory and the inputs are held, as they are within any step
+        if part.any():  # The memory and the inputs are held, as they are within any step.
             own, held = model.lags * d, len(model.input_centre)
             push = model.velocity - states[:, d:own] @ model.coef[:, d:own].T
             push -= states[:, self.inputs] @ model.coef[:, own : own + held].T
@@ -109,6 +106,11 @@ class Recursion:
         return shares / shares.sum(axis=1, keepdims=True)
 
 
+def compact(matrix: Array) -> Any:
+    """A matrix in sparse form if it is empty enough to multiply faster that way."""
+    return csr_array(matrix) if 20 * np.count_nonzero(matrix) < matrix.size else matrix
+
+
 def standardised(model: Model, matrix: Array) -> Array:
     """A drift, for series that are measured by their typical one-step error."""
     scale = model.scale[: model.size]
@@ -137,5 +139,5 @@ def mode_half_lives(model: Model) -> Array:
             return model.dt * np.log(2) / np.where(sizes < 1 - 1e-12, -np.log(sizes), 0.0)
     drift = standardised(model, model.drift)
     rates = np.linalg.eigvals(drift)
-    seen = np.abs(rates) > d * EPS * np.linalg.norm(drift)  # only rounding tells the others from zero
+    seen = np.abs(rates) > d * EPS * np.linalg.norm(drift)  # Only rounding tells the others from zero.
     return np.sort(half_lives(model, np.where(seen, rates, 0)))

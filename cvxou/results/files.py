@@ -41,6 +41,6 @@ def _claim(draft: Path, target: Path) -> None:
     """A link fails if its name is taken, so of two writers that race for a name only one can win."""
     try:
         os.link(draft, target)
-    except OSError:  # taken, or a file system without links
+    except OSError:  # The name is taken, or the file system has no links.
         target.touch(exist_ok=False)
         os.replace(draft, target)

@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 
 from cvxou.checks import Array
 from cvxou.results.conditioning import History, Position, finite, locate, recent
+from cvxou.results.dynamics import compact
 from cvxou.results.fitted import Fitted
 from cvxou.results.shocks import Shocks, current_shocks, long_run_sample
 from cvxou.simulation import propagate
@@ -63,7 +64,10 @@ class Futures:
         errors = drift_errors(self.fit, draws, rng) if errors is None else errors
         groups, own = errors.shape[:2]
         draws = groups * -(-draws // groups)
-        signs, enters = rng.choice([-1.0, 1.0], (draws, 1)), recursion.enters
+        signs = rng.choice([-1.0, 1.0], (draws, 1))
+        enters, impact, gain = map(
+            compact, (recursion.enters[: 2 * d], recursion.impact[series], recursion.gain)
+        )
         offsets = self._sample[rng.integers(len(self._sample), size=draws)] / np.sqrt(self.fit.steps)
         inferred, spread = self.position.errors(draws, rng), np.zeros((len(mean), draws))
         spread[:d], bias = self._unseen(draws).T, next(inferred)
@@ -74,11 +78,11 @@ class Futures:
                 shocks = np.c_[shocks, self._surprises[rng.integers(len(self._surprises), size=draws)]].T
                 pushes = (mean[:own] + spread[:own].T).reshape(groups, -1, own) @ errors
                 bias = recursion.step(bias)
-                bias[: 2 * d] += enters[: 2 * d] @ (signs * pushes.reshape(draws, d) + offsets).T
+                bias[: 2 * d] += enters @ (signs * pushes.reshape(draws, d) + offsets).T
                 spread = recursion.step(spread)
-                rows = (spread[:d] + bias[:d] + next(inferred))[series] + recursion.impact[series] @ shocks
+                rows = (spread[:d] + bias[:d] + next(inferred))[series] + impact @ shocks
                 found[:, k] = np.sort(rows)[:, np.multiply(shares, draws).astype(int)].T
-                spread += recursion.gain @ shocks
+                spread += gain @ shocks
                 mean = recursion.transition @ mean + recursion.gain @ self._known[k]
             found[:, drawn:] = found[:, drawn - 1 : drawn]
             return finite(self.mean[:, series] + found * self.fit._scale[series])
@@ -169,7 +173,8 @@ def drift_errors(fit: Fitted, draws: int, rng: np.random.Generator) -> Array:
     for kind, pattern in enumerate(patterns):
         sources, targets = np.flatnonzero(pattern), np.flatnonzero(kinds.ravel() == kind)
         gram = fit._gram[np.ix_(sources, sources)]
-        root = np.linalg.cholesky(gram + np.diag(1 + 1e-10 * gram.diagonal()))  # a unit-information prior
+        # The 1 is a unit-information prior.
+        root = np.linalg.cholesky(gram + np.diag(1 + 1e-10 * gram.diagonal()))
         white = rng.standard_normal((len(sources), len(errors) * len(targets)))
         drawn = solve_triangular(root, white, lower=True, trans="T").reshape(len(sources), len(errors), -1)
         errors[:, sources[:, None], targets] = drawn.transpose(1, 0, 2)

@@ -21,7 +21,7 @@ def later(index: Any, reached: Index, beyond: Index, clock: Clock | None, times:
         return pd.MultiIndex.from_arrays([*outer, later(inner, reached, beyond, clock, times)])
     if isinstance(index, pd.PeriodIndex):
         return index[reached] + beyond
-    if index.dtype.kind in "iu" and index.name is None:  # row numbers
+    if index.dtype.kind in "iu" and index.name is None:  # These are row numbers.
         stride = (
             index.step if isinstance(index, pd.RangeIndex) else -1 if clock and index[0] > index[-1] else 1
         )

@@ -57,7 +57,7 @@ def numbers(argument: str, x: Any, names: Sequence[str]) -> Array:
         x = x.astype(object).where(x.notna(), np.nan) if x.isna().any(axis=None) else x
     elif isinstance(x, np.ma.MaskedArray) or (isinstance(x, list | tuple) and any(map(np.ma.isMA, x))):
         x = np.ma.asarray(x, dtype=float).filled(np.nan)
-    if np.ndim(x) == 1:  # one row; or one column, if there is only one series
+    if np.ndim(x) == 1:  # This is one row; or one column, if there is only one series.
         x = np.expand_dims(x, int(len(names) == 1))
     rows = checks.array(argument, x, (None, len(names)), finite=False)
     if np.isinf(rows).any():
@@ -102,7 +102,7 @@ def arrange(fit: Fitted, argument: str, x: Any, path: Any, inputs: Any = None) -
         order, timed, names = laid.values[:, 0].astype(np.intp), on_axis(fit, panel), list(panel.path_names)
         chunk = replace(laid, values=rows[order])
     centres = path_centres(fit, path, names)
-    if fit._format_1:  # it forecasts any path but the one named from the pooled centre
+    if fit._format_1:  # It forecasts any path but the one named from the pooled centre.
         centres = np.where(np.isnan(centres), fit.model.centre, centres)
     return History(chunk, timed, centres), order
 
@@ -131,7 +131,7 @@ def _layout(fit: Fitted, argument: str, frame: Any) -> Panel | None:
     rest = frame.loc[:, [column_name(label) not in used for label in frame.columns]]
     rest = rest.set_axis([column_name(label) for label in rest.columns], axis=1)
     options: dict[str, Any] = {"time": None if fit.clock.timed else False, "missing": []}
-    if len(fit.path_names) > 1:  # a column that holds only the names of the fit's paths tells them apart
+    if len(fit.path_names) > 1:  # A column that holds only the names of the fit's paths tells them apart.
         known = [name for name in rest if set(rest[name].astype(str).unique()) <= set(fit.path_names)]
         options["group"] = next((name for name in known if name not in fit.clock.source.split(", ")), None)
     try:
@@ -141,7 +141,7 @@ def _layout(fit: Fitted, argument: str, frame: Any) -> Panel | None:
         if panel.rows != len(frame):
             raise ValueError("every row must have a time of its own")
     except ValueError as error:
-        if markov(fit.model) and not fit.model.baseline.coef.size:  # each row can stand alone
+        if markov(fit.model) and not fit.model.baseline.coef.size:  # Each row can stand alone.
             return None
         cause = str(error).removeprefix("data: ").partition(";")[0]
         raise ValueError(f"{argument} cannot be put in time order, because {cause}") from None
@@ -176,7 +176,7 @@ class NewData:
             reading = reading | {"columns": list(fit.names if "inputs" in reading else wanted)}
         panel = read(data, clock=None if own_clock else fit.clock, **reading)
         if fit._format_1 and fit.unit in UNITS and panel.clock.dated and not reading.get("dt"):
-            dt = panel.clock.typical / UNITS[fit.unit]  # it has no clock, but its unit is a real one
+            dt = panel.clock.typical / UNITS[fit.unit]  # It has no clock, but its unit is a real one.
             panel = replace(panel, clock=replace(panel.clock, dt=dt))
         found = panel.names + panel.input_names
         places = list(range(len(found))) if len(found) == len(wanted) else among_columns(fit, (len(found),))
@@ -186,25 +186,22 @@ class NewData:
             panel = panel.with_codes(fit.codes, places)
         return NewData(fit, panel, places)
 
-    def history(self, chunk: Chunk, centres: Array) -> History:
-        return History(
-            replace(chunk, values=chunk.values[:, self.columns]), on_axis(self.fit, self.panel), centres
-        )
-
     def tail(self, rows: int, path: Any = None) -> History:
         first = max(self.panel.rows - rows, 0)
         window = self.panel.window(first, self.panel.rows)
         centres = path_centres(self.fit, path, self.panel.path_names)[-len(window.path_names) :]
-        return self.history(window.head(window.rows), centres)
+        chunk = window.head(window.rows)
+        chunk = replace(chunk, values=chunk.values[:, self.columns])
+        return History(chunk, on_axis(self.fit, self.panel), centres)
 
-    def values_at(self, rows: Index, series: list[int]) -> tuple[Array, Array]:
-        """The times and values of some rising rows."""
-        columns = [self.columns[k] for k in series]
 
-        def pick(chunk: Chunk) -> list[Array]:
-            first, last = rows.searchsorted([chunk.start, chunk.start + len(chunk.steps) - chunk.lead])
-            places = rows[first:last] - chunk.start + chunk.lead
-            return [np.c_[chunk.times[places], chunk.values[places][:, columns]]]
+def rows_at(panel: Panel, rows: Index, columns: list[int]) -> tuple[Array, Array]:
+    """The times of some rising rows, and their values in some columns."""
 
-        found = np.concatenate(self.panel.reduce(pick, "Sampling"))
-        return found[:, 0], found[:, 1:]
+    def pick(chunk: Chunk) -> list[Array]:
+        first, last = rows.searchsorted([chunk.start, chunk.start + len(chunk.steps)])
+        places = rows[first:last] - chunk.start
+        return [np.c_[chunk.times[places], chunk.values[places][:, columns]]]
+
+    found = np.concatenate(panel.reduce(pick, "Sampling", lead=0))
+    return found[:, 0], found[:, 1:]

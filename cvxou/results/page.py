@@ -72,7 +72,7 @@ def _page(fit: Fitted, steps: int) -> str:
 
     title, overview, failed = "Which series drive which", summary.overview(fit), summary.failures(fit)
     tests = tabulation.diagnostic_columns(fit)
-    del tests["action"]  # the findings give it
+    del tests["action"]  # The findings give it.
     parts = [
         HEAD,
         tag("title", title),

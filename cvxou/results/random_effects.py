@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 ROUNDS = 4
 """Of Fisher scoring. The first is already a consistent moment estimate."""
+TARGETS = 16
+"""The scatter is only three numbers, so it is estimated from about this many rows of a large drift."""
 
 
 def subjects(fit: Fitted) -> DataFrame:
@@ -113,14 +115,15 @@ def _sums(fit: Fitted, argument: str) -> PathSums:
     return fit.path_sums
 
 
-def _marginal(fit: Fitted, scatter: Array) -> Iterator[tuple[Array, Array]]:
+def _marginal(fit: Fitted, scatter: Array, stride: int = 1) -> Iterator[tuple[Array, Array]]:
     """For each target, the subjects' scores and information for the group's row, given the `scatter`.
 
     These are (I + J T)^-1 s and (I + J T)^-1 J, for T = diag(scatter), so J need not be invertible.
     """
     sums, scale = _sums(fit, "this fit"), fit._scale
     grams = sums.gram / np.outer(scale, scale)
-    for i, unit in enumerate(scale):
+    for i in range(0, len(scale), stride):
+        unit = scale[i]
         variances = sums.variances[:, i, None] / unit**2
         weights = np.divide(1, variances, out=np.zeros_like(variances), where=variances > EPS / fit.model.dt)
         information, scores = grams * weights[:, None], sums.cross[:, i] / (unit * scale) * weights
@@ -136,11 +139,11 @@ def _scatter(fit: Fitted, argument: str) -> Array:
     """
     _sums(fit, argument)
     kinds = np.where(np.eye(len(fit.names)), 0, np.where(fit.drift != 0, 1, 2))
-    variances = np.zeros(3)
+    variances, stride = np.zeros(3), max(len(kinds) // TARGETS, 1)
     for _ in range(ROUNDS):
         gradient, curvature = np.zeros(3), np.zeros((3, 3))
-        for i, (scores, information) in enumerate(_marginal(fit, variances[kinds])):
-            row = np.eye(3)[kinds[i]]
+        for k, (scores, information) in enumerate(_marginal(fit, variances[kinds], stride)):
+            row = np.eye(3)[kinds[k * stride]]
             gradient += (scores**2 - information.diagonal(0, 1, 2)).sum(axis=0) @ row
             curvature += row.T @ (information**2).sum(axis=0) @ row
         variances = np.maximum(variances + np.linalg.lstsq(curvature, gradient)[0], 0)
@@ -157,7 +160,7 @@ def _group_mean(fit: Fitted, argument: str) -> tuple[Array, Array, int]:
     for i, (scores, information) in enumerate(_marginal(fit, scatter)):
         # The first row is the whole group, and each of the others leaves one subject out.
         scores, information = (np.r_[[p.sum(0)], p.sum(0) - p[present]] for p in (scores, information))
-        if count < 2 or np.linalg.eigvalsh(information).min() <= d * EPS * information[0].trace():
+        if i == 0 and np.linalg.eigvalsh(information).min() <= d * EPS * information[0].trace():
             raise ValueError(f"{argument} has too few subjects and steps for its {d:,} series")
         estimates = np.linalg.solve(information, scores[:, :, None])[:, :, 0]
         means[i], variances[i] = estimates[0], (count - 1) * estimates[1:].var(axis=0)

@@ -112,7 +112,7 @@ def current_shocks(sample: Array, innovations: Array, rng: np.random.Generator) 
     variances = variances * _common_factor(innovations**2 / variances[:-1])[:, None]
 
     scores = innovations / np.sqrt(variances[:-1])
-    for j in np.flatnonzero(np.isnan(scores).any(axis=0)).tolist():  # a missing cell borrows another
+    for j in np.flatnonzero(np.isnan(scores).any(axis=0)).tolist():  # A missing cell borrows another.
         absent = np.isnan(scores[:, j])
         donors = sample[:, j] / np.sqrt(long_run[j]) if absent.sum() > count - 20 else scores[~absent, j]
         scores[absent, j] = rng.choice(donors, absent.sum())

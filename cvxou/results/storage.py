@@ -134,7 +134,7 @@ def _decode(kind: Any, record: str, name: str, value: Any, lengths: dict[str, in
 
 def _shape(record: str, name: str, shape: tuple[int, ...], lengths: dict[str, int]) -> tuple[int, ...]:
     axes = _AXES[record, name]
-    if shape == (0,) and len(axes) == 2:  # an empty list does not show its width
+    if shape == (0,) and len(axes) == 2:  # An empty list does not show its width.
         shape = (0, lengths.get(axes[1], 0))
     sizes = zip(axes, shape, strict=False)
     if len(shape) != len(axes) or any(lengths.setdefault(axis, size) != size for axis, size in sizes):

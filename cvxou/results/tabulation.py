@@ -150,7 +150,7 @@ def to_networkx(fit: Fitted, fdr: float | None = None) -> Any:
         strength = abs(drift) * scale[source] / scale[target]
         edge |= {"weight": strength, "strength": strength, "sign": 1 if drift < 0 else -1, "drift": drift}
         graph.add_edge(source, target, **edge)
-    for attributes in [*graph.nodes.values(), *graph.edges.values()]:  # other tools read no "nan" or "inf"
+    for attributes in [*graph.nodes.values(), *graph.edges.values()]:  # Other tools read no "nan" or "inf".
         for key in [key for key, value in attributes.items() if isinstance(value, float)]:
             if not np.isfinite(attributes[key]):
                 del attributes[key]

@@ -103,7 +103,7 @@ def backtest(table: Any, *, ax: Any = None) -> Any:
     axes = grid(ax, 3, 3, (11, 4))
     for axis, (column, (title, ideal)) in zip(axes, panels.items(), strict=True):
         lines = table.pivot(index="horizon", columns="series", values=column)[table["series"].unique()]
-        names = [f" {label(str(name))}" for name in lines]  # the space keeps "_a" in a legend
+        names = [f" {label(str(name))}" for name in lines]  # The space keeps "_a" in a legend.
         if len(lines) == 1:
             axis.plot(range(len(names)), lines.iloc[0], "o", color=DOWN)
             ticks = range(0, len(names), -(-len(names) // 20))

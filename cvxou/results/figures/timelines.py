@@ -46,7 +46,7 @@ def series(
         raise ValueError("data must be what was fitted, but it has too few rows")
     thinned = np.arange(0, panel.rows, math.ceil(panel.rows / 10_000))
     rows = np.union1d(thinned, [np.maximum(fit.jumps.rows - 1, 0), fit.jumps.rows])
-    times, values = new.values_at(rows, chosen)
+    times, values = new_data.rows_at(panel, rows, [new.columns[k] for k in chosen])
     (axis,) = grid(ax, 1, 1, (9, 1.5 + 0.6 * len(chosen)))
     timed = len(panel.path_names) == 1
     times = wall_clock(axis, panel.clock.stamps(times)) if timed else rows
