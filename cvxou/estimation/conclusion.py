@@ -12,7 +12,7 @@ from cvxou.convex.problem import Problem
 from cvxou.data.names import counted, listing
 from cvxou.estimation import noise, start, tuning
 from cvxou.estimation.debiasing import beside_chosen
-from cvxou.estimation.evidence import evidence
+from cvxou.estimation.evidence import effects, links
 from cvxou.estimation.loop import Loop, Round
 from cvxou.estimation.model import Model
 from cvxou.estimation.newton import Penalty
@@ -55,15 +55,14 @@ def conclude(loop: Loop) -> Conclusion:
     searched = search(loop)
     latest, penalty, rule = penalised(loop, searched)
     estimate, data, scale = latest.estimate, latest.newton.data, loop.scale
+    same_step = links(latest)
     problem, solution = certified(latest, penalty)
     model = finished(latest, solution, shrink=loop.request.penalty == "adaptive" and penalty.lam > 0)
     d, to_data = model.size, replace(model, coef=np.ones_like(model.coef)).rescaled(scale).coef
 
     quadratic = estimate.likelihood.quadratic(estimate.point)
     support = _support(searched.latest, quadratic)
-    found = beside_chosen(
-        quadratic.loss(latest.newton.least_ridge), quadratic.coef, support, d, latest.state.cross_lags
-    )[1]
+    lagged = effects(latest, quadratic, support)
     findings = _findings(loop, latest, searched.checks)
     errors = uncertainty(
         latest, quadratic, support, quadratic.units / to_data, searched.failed
@@ -88,7 +87,7 @@ def conclude(loop: Loop) -> Conclusion:
         problem=problem,
         units=units,
         uncertainty=errors,
-        evidence=evidence(latest, found, quadratic.units),
+        evidence=Evidence(*lagged, *same_step),
         findings=findings,
         path_sums=_path_sums(latest, scale[:d]),
         validation=judge if data.steps >= 10 else None,

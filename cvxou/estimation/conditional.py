@@ -23,11 +23,11 @@ class Conditional:
 
     @cached_property
     def pulls(self) -> Array:
-        return (self.precisions @ self.estimates[..., None])[..., 0]
+        return np.einsum("...kl,...l->...k", self.precisions, self.estimates)
 
-    @property
+    @cached_property
     def chi_squares(self) -> Array:
-        return np.maximum(np.vecdot(self.estimates, self.pulls), 0)
+        return np.maximum(np.einsum("...k,...k->...", self.estimates, self.pulls), 0)
 
 
 def conditional(loss: Loss, coef: Array, support: Mask, sources: int, lags: int = 1, gradient: Array | None = None) -> Conditional:

@@ -16,6 +16,7 @@ from cvxou.estimation.conditional import Conditional, conditional, partial
 from cvxou.estimation.likelihood import Quadratic
 from cvxou.estimation.newton import Estimate, minimise
 from cvxou.estimation.regression import pope_bias
+from cvxou.estimation.sparsity import product
 from cvxou.linalg import factor
 
 
@@ -84,7 +85,7 @@ def _score_bias(estimate: Estimate, quadratic: Quadratic, means: int) -> Array:
     """What least squares' small-sample bias adds to the gradient."""
     model, data = estimate.state.model, estimate.likelihood.data
     typical = int(np.abs(np.log(data.lengths / model.dt)).argmin())
-    half, bias = estimate.point.transitions[1, typical], np.zeros_like(quadratic.units)
+    half, bias = estimate.point.transitions[estimate.point.middle, typical], np.zeros_like(quadratic.units)
     total = data.lengths[typical] * pope_bias(model, data, means) / estimate.state.design_effect
-    bias[:, : model.size] = -half.T @ total @ half.T
+    bias[:, : model.size] = -product(half.T, total, half.T)
     return bias / quadratic.units

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from math import ceil, log2
 
 import numpy as np
+from scipy.special import exprel
 
 from cvxou.checks import Array, Index
+from cvxou.estimation.sparsity import assembled, linked, product
 from cvxou.linalg import times
 
 BINS = 41
@@ -25,10 +27,20 @@ class Flow:
 
 
 def flow(drift: Array, lengths: Array, diffusion: Array | None = None, tol: float = 1e-13) -> Flow:
-    """Scaling and squaring, with one Taylor series shared by all the lengths.
+    """The series should be on one scale, since the norm of `drift` decides the amount of work."""
+    if (series := linked(drift) if diffusion is None else linked(drift, diffusion)) is None:
+        return _taylor(drift, lengths, diffusion, tol)
+    block, spans = np.ix_(series, series), lengths[:, None]
+    part = _taylor(drift[block], lengths, None if diffusion is None else diffusion[block], tol)
+    decays, noise = -spans * drift.diagonal(), part.noise
+    if diffusion is not None:
+        noise = assembled(spans * exprel(2 * decays) * diffusion.diagonal(), series, noise)
+    integral = assembled(spans * exprel(decays), series, part.integral)
+    return Flow(assembled(np.exp(decays), series, part.transition), integral, noise)
 
-    The series should be on one scale, since the norm of `drift` decides the amount of work.
-    """
+
+def _taylor(drift: Array, lengths: Array, diffusion: Array | None, tol: float) -> Flow:
+    """Scaling and squaring, with one Taylor series shared by all the lengths."""
     longest = lengths.max()
     size = np.abs(drift).sum(axis=1).max() * longest
     doublings = ceil(log2(2 * size)) if size > 0.5 else 0
@@ -51,8 +63,8 @@ def flow(drift: Array, lengths: Array, diffusion: Array | None = None, tol: floa
         noise = (integrated @ np.reshape(powers, (len(powers), -1))).reshape(shape)
     for _ in range(doublings):
         if diffusion is not None:
-            noise = noise + transition @ noise @ transition.mT
-        integral, transition = integral + transition @ integral, transition @ transition
+            noise = noise + product(transition, noise, transition.mT)
+        integral, transition = integral + product(transition, integral), product(transition, transition)
     return Flow(transition, integral, noise)
 
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Mask
 from cvxou.estimation import noise
 from cvxou.estimation.conditional import Conditional
 from cvxou.estimation.loop import Round
-from cvxou.estimation.records import Evidence
+from cvxou.estimation.debiasing import beside_chosen
+from cvxou.estimation.likelihood import Quadratic
 from cvxou.estimation.sample import dots
 from cvxou.linalg import unit_diagonal
 
@@ -14,16 +15,21 @@ DIRECTED_VALUES = 2**17
 """Directions are judged on this many values from the start."""
 
 
-def evidence(latest: Round, found: Conditional, units: Array) -> Evidence:
-    """`found` holds each edge's estimate beside the chosen ones."""
-    d, _, lags = found.estimates.shape
+def effects(latest: Round, quadratic: Quadratic, support: Mask) -> tuple[Array, Array]:
+    """Each edge's score beside those in `support`, and its delay."""
+    d, lags = latest.state.model.size, latest.state.cross_lags
+    found = beside_chosen(quadratic.loss(latest.newton.least_ridge), quadratic.coef, support, d, lags)[1]
     squares = found.chi_squares / latest.newton.persistence.spurious
     if lags > 1:  # about the squared z-score that has the same p-value
         excess = squares - (lags - 1) * (1 + np.log(np.maximum(squares / lags, 1)))
         squares = np.where(squares > lags, excess, squares / lags)
-    scores = np.sqrt(squares) * ~np.eye(d, dtype=bool)
+    return np.sqrt(squares) * ~np.eye(d, dtype=bool), _delays(found, quadratic.units)
+
+
+def links(latest: Round) -> tuple[Array, Array, Array]:
+    """Each pair's partial correlation, its z-score, and that of its direction."""
     correlations, link_z = _partial_correlations(latest)
-    return Evidence(scores, _delays(found, units), correlations, link_z, _directions(latest, link_z))
+    return correlations, link_z, _directions(latest, link_z)
 
 
 def _delays(found: Conditional, units: Array) -> Array:

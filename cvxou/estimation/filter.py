@@ -11,6 +11,7 @@ from cvxou.estimation import kalman
 from cvxou.estimation.discretisation import step_histogram, step_lengths
 from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Model, innovation_cov
+from cvxou.estimation.sparsity import inverse, product
 from cvxou.linalg import is_diagonal
 
 
@@ -53,11 +54,11 @@ class Filter:
         self.model, self.scale, self.lengths, d = model, scale, lengths, model.size
         self.typical = int(np.abs(np.log(lengths / model.dt)).argmin())
         steps = model.steps(lengths, noise=True)
-        self.moves = -steps.integral @ model.coef
+        self.moves = -product(steps.integral, model.coef)
         """(bins, d, p): the expected increment is this times the regressors, plus `offsets`."""
         self.offsets = steps.integral @ model.velocity
         self.covariances = innovation_cov(steps.transition, steps.noise, model.measurement_var, self.typical)
-        self.precisions = np.linalg.inv(self.covariances)
+        self.precisions = inverse(self.covariances)
         self.transitions = np.eye(d) + self.moves[:, :, :d]
         if model.lags > 1:  # the last row is part of the last increment too
             self.transitions += self.moves[:, :, d : 2 * d]
@@ -67,9 +68,9 @@ class Filter:
             precisions = self.precisions[self.typical].diagonal()
             self._rebound[0] = CUT * np.sqrt(model.shock_cov.diagonal())
             self._rebound[1] = model.outlier_shares * (1 - model.measurement_var * precisions)
-        weighted = self.precisions @ self.transitions
+        weighted = product(self.precisions, self.transitions)
         self._blocks = np.empty((len(lengths), 2 * d, 2 * d))
-        self._blocks[:, :d, :d], self._blocks[:, :d, d:] = self.transitions.mT @ weighted, -weighted.mT
+        self._blocks[:, :d, :d], self._blocks[:, :d, d:] = product(self.transitions.mT, weighted), -weighted.mT
         self._blocks[:, d:, :d], self._blocks[:, d:, d:] = -weighted, self.precisions
         drivers = model.drivers
         self._drivers = np.hstack([(drivers.loadings @ drivers.effect).T, drivers.gain, drivers.persistence])

@@ -15,25 +15,36 @@ from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.noise import is_correlated
 from cvxou.estimation.regression import Regression, pope_bias
 from cvxou.estimation.short_paths import StationaryStart, adjustment
+from cvxou.estimation.sparsity import inverse, product
 from cvxou.estimation.state import State
 
-NODES, WEIGHTS = 0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0]), np.array([5, 8, 5]) / 18
-"""Three-point Gauss-Legendre quadrature over a step."""
+RULES = {
+    1: (np.array([0.5]), np.ones(1)),
+    3: (0.5 + np.sqrt(0.15) * np.array([-1.0, 0.0, 1.0]), np.array([5, 8, 5]) / 18),
+}
+"""The nodes and weights of Gauss-Legendre quadrature over a step."""
 
 DRIVER_WEIGHT = 1e-4
 """The share of its weight that the likelihood keeps along a hidden driver's loadings."""
 
 
 class Point:
-    """A model with its flow to each node of each length of step."""
+    """A model with its flow to each Gauss-Legendre node of each length of step.
 
-    def __init__(self, model: Model, lengths: Array) -> None:
-        self.model, self.lengths, shape = model, lengths, (4, len(lengths), model.size, model.size)
-        steps = model.steps(np.outer(np.r_[NODES, 1.0], lengths).ravel(), tol=1e-10)
-        self.transitions, integrals = steps.transition.reshape(shape), steps.integral.reshape(shape)
-        self.moves = -integrals[-1] @ model.coef
-        self.carried = integrals[:-1] * (~model.fast & model.exact)[:, None]
+    Args:
+        rough: Whether one node will do if the steps are short. Otherwise there are three.
+    """
+
+    def __init__(self, model: Model, lengths: Array, rough: bool = True) -> None:
+        short = rough and np.abs(model.generator).sum(axis=1).max() * lengths[-1] < 1
+        nodes, self.weights = RULES[1 if short else 3]
+        self.model, shape = model, (len(nodes) + 1, len(lengths), model.size, model.size)
+        steps = model.steps(np.outer([*nodes, 1.0], lengths).ravel(), tol=1e-7 if rough else 1e-12)
+        self.transitions, integrals = steps.transition.reshape(shape)[:-1], steps.integral.reshape(shape)
+        self.moves, self.middle = -product(integrals[-1], model.coef), len(nodes) // 2
+        self.carried = integrals[:-1]
         """At a node, the regressor X has become X - carried coef z."""
+        self.carried[:, :, model.fast] = 0.0
 
 
 @dataclass(frozen=True)
@@ -53,9 +64,10 @@ class Quadratic:
 
     def loss(self, ridge: float) -> Loss:
         """With a Levenberg-Marquardt ridge around `coef`, which moves no fixed point."""
-        gram = self.gram + ridge * np.eye(len(self.gram))
+        gram = self.gram.copy()
+        gram[np.diag_indices_from(gram)] += ridge
         precision = self.precision if self.coupled else np.diag(self.precision.diagonal())
-        return Loss(gram, self.gradient - Loss(gram, self.coef, precision).curvature(self.coef), precision)
+        return Loss(gram, self.gradient - product(precision, self.coef, gram), precision)
 
 
 class Likelihood:
@@ -73,7 +85,7 @@ class Likelihood:
         self.covariances = covariances = innovation_cov(
             steps.transition, steps.noise, model.measurement_var, typical
         )
-        precisions = np.linalg.inv(covariances)
+        precisions = inverse(covariances)
         if (loadings := model.drivers.loadings).size:
             pulls = precisions @ loadings
             precisions -= (1 - DRIVER_WEIGHT) * pulls @ np.linalg.solve(loadings.T @ pulls, pulls.mT)
@@ -90,19 +102,20 @@ class Likelihood:
             cross[..., : model.size] -= (
                 scatter * steps.noise[typical] @ pope_bias(model, data, 0) * shares
             )
-        self.score = data.catch_up[:, None] * (self.precisions @ cross)
+        self.score = data.catch_up[:, None] * product(self.precisions, cross)
         root = data.seen_root * data.catch_up
-        self.information = root.T @ self.precisions @ root
+        self.information = product(root.T, self.precisions, root)
         """What one step says of its own expected increment, when the filter hides part of it."""
 
     def pull(self, point: Point) -> Array:
         """In each bin, the sum of precision residual z'."""
-        return self.score - self.information @ (point.moves - self.data.moves) @ self.data.gram
+        return self.score - product(self.information, point.moves - self.data.moves, self.data.gram)
 
     def rise(self, before: Point, after: Point) -> float:
         """How much the value grows between two points."""
         change = after.moves - before.moves
-        rise = float(np.vdot(self.information @ change @ self.data.gram / 2 - self.pull(before), change))
+        middle = before.moves + change / 2 - self.data.moves
+        rise = float(np.vdot(product(self.information, middle, self.data.gram) - self.score, change))
         if self.start:
             rise += self.weight * (self.start.value(after.moves[0]) - self.start.value(before.moves[0]))
         return rise
@@ -117,17 +130,19 @@ class Likelihood:
         shares = np.where(model.fast[:, None], model.dt, lengths)
         gram, pull = self._gram(point), self.pull(point)
         if self.start:
-            pull += self.precisions @ self.start.cross(point.moves[0])
-        pull *= shares
-        back = point.transitions[2::-1].mT * WEIGHTS[:, None, None, None]
-        gradient = (back.sum(axis=0) @ pull).sum(axis=0)
+            pull = pull + self.precisions @ self.start.cross(point.moves[0])
+        pull = pull * shares
+        back = point.transitions[::-1]
+        gradient = product(np.tensordot(point.weights, back, 1).mT, pull).sum(axis=0)
         gram, precision = gram * lengths, self.information * shares * shares.mT / lengths
         if model.exact:
-            gradient[:, :d] -= (back @ (pull @ coef.T @ point.carried.mT)).sum(axis=(0, 1))
-            carry, half = point.carried[1] @ coef, point.transitions[1]
-            gram[:, :d] -= carry @ gram
-            gram[:, :, :d] -= gram @ carry.mT
-            precision = half.mT @ precision @ half
+            pull = product(pull, coef.T)
+            for weight, transition, carried in zip(point.weights, back, point.carried, strict=True):
+                gradient[:, :d] -= weight * product(transition.mT, pull, carried.mT).sum(axis=0)
+            carry, half = product(point.carried[point.middle], coef), point.transitions[point.middle]
+            gram[:, :d] -= product(carry, gram)
+            gram[:, :, :d] -= product(gram, carry.mT)
+            precision = product(half.mT, precision, half)
 
         # One Kronecker product stands for the sum over the bins.
         columns = np.sqrt(np.maximum(np.tensordot(data.lengths, data.gram.diagonal(0, 1, 2), 1), 1e-300))
@@ -148,17 +163,17 @@ class Likelihood:
     def curvature_ratio(self, point: Point, quadratic: Quadratic) -> Array:
         """Each entry's Fisher information over the Kronecker product's. Fast rotations take it far from 1."""
         data, model, d = self.data, point.model, point.model.size
-        if not model.exact:
+        if not model.exact or len(point.weights) * len(data.lengths) == 1:
             return np.ones_like(quadratic.units)
         shares = np.where(model.fast[:, None], model.dt, data.lengths[:, None, None])
-        back, carry = point.transitions[2::-1], -point.carried @ model.coef
-        rows = np.einsum("sbki,tbki->stbi", back, (self.information * shares * shares.mT) @ back)
+        back, carry = point.transitions[::-1], -product(point.carried, model.coef)
+        rows = np.einsum("sbki,tbki->stbi", back, product(self.information * shares * shares.mT, back))
         carry[..., :d] += np.eye(d)
-        columns = np.empty((3, 3, *data.gram.shape[:2]))
+        columns = np.empty((len(back), len(back), *data.gram.shape[:2]))
         gram = self._gram(point)
         columns[...] = gram.diagonal(0, 1, 2)
-        columns[..., :d] = np.einsum("sbjk,tbjk->stbj", carry, carry @ gram)
-        rows *= np.outer(WEIGHTS, WEIGHTS)[:, :, None, None]
+        columns[..., :d] = np.einsum("sbjk,tbjk->stbj", carry, product(carry, gram))
+        rows *= np.outer(point.weights, point.weights)[:, :, None, None]
         exact = rows.reshape(-1, d).T @ columns.reshape(-1, columns.shape[-1]) / quadratic.units**2
         return np.maximum(exact, 1e-300) / np.maximum(
             np.outer(quadratic.precision.diagonal(), quadratic.gram.diagonal()), 1e-300

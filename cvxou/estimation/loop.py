@@ -12,10 +12,11 @@ from cvxou.estimation.filter import Filter
 from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.moments import Moments, Pass
-from cvxou.estimation.newton import Estimate, Newton, Penalty, Unfit
+from cvxou.estimation.newton import ROUGH, Estimate, Newton, Penalty, Unfit
 from cvxou.estimation.regression import levelled, regression
 from cvxou.estimation.request import Request
 from cvxou.estimation.sample import Sample
+from cvxou.estimation.sparsity import product
 from cvxou.estimation.state import State
 from cvxou.estimation.terms import hidden, levels, measurement, memory, season
 
@@ -23,9 +24,6 @@ DEBUG = os.environ.get("DEBUG")
 
 MOST_PASSES = 10
 """For one set of terms."""
-
-ROUGH = 0.3
-"""The Newton steps stop once no entry moves by this many standard errors."""
 
 TOLERANCE = 0.2
 """The passes stop when what remains of the change is under this many standard errors."""
@@ -138,7 +136,7 @@ def _distance(before: State, after: State, latest: Round) -> tuple[float, float]
     walk, model, data = latest.sample.walk.filter, after.model, latest.newton.data
     moved, covariance = latest.estimate.point.moves - walk.moves, walk.covariances[walk.typical]
     variances, precisions = covariance.diagonal(), latest.estimate.likelihood.precisions
-    drift = np.vdot(precisions @ moved @ data.gram, moved) / max(np.count_nonzero(model.coef), model.size)
+    drift = np.vdot(product(precisions, moved, data.gram), moved) / max(np.count_nonzero(model.coef), model.size)
     rest = np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2) * latest.sample.count
     if before.spread is not None and after.spread is not None:
         rest += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)

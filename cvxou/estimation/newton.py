@@ -10,18 +10,22 @@ from cvxou.convex.loss import Loss
 from cvxou.convex.penalties import slope_sequence
 from cvxou.convex.problem import Problem
 from cvxou.estimation import noise, prior, start
-from cvxou.estimation.likelihood import Likelihood, Point, Quadratic
+from cvxou.estimation.likelihood import Likelihood, Point
 from cvxou.estimation.model import Model
 from cvxou.estimation.persistence import Persistence, unit_root_tests
 from cvxou.estimation.regression import Regression
 from cvxou.estimation.short_paths import SHORT
+from cvxou.estimation.sparsity import product
 from cvxou.estimation.state import State
 from cvxou.runtime import cached_property
 from cvxou.solvers import solve
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
 
-LEARNING_ROUNDS = int(__import__('os').environ.get('LR',5))
+ROUGH = 0.3
+"""Unless told otherwise, the steps stop once no entry moves by this many standard errors."""
+
+LEARNING_ROUNDS = 5
 """The adaptive weights are learned again in at most this many steps for each pass."""
 
 DIVERGED = 1000
@@ -78,7 +82,7 @@ class Newton:
             own = minimise(loss, np.where(state.pattern == 0, 0.0, np.inf), quadratic.coef) / quadratic.units
         left = data.residual_square(-data.lengths[:, None, None] * own)[short].sum(axis=0).diagonal()
         levels = np.sqrt(np.maximum(left / (square + 1e-300), noise.FLOOR))
-        weights = prior.first_weights(loss, state.pattern) * levels[:, None]
+        weights = prior.first_weights(loss, state.pattern, data.steps) * levels[:, None]
         weights[:, : model.size] *= self.persistence.spurious
         euler = replace(euler, coef=minimise(loss, weights, own * quadratic.units) / quadratic.units)
         # Large edges that cancel in Euler's transition need not do so in the exact one.
@@ -89,47 +93,48 @@ class Newton:
 
     def __call__(self, state: State, penalty: Penalty, tol: float, steps: int = 30) -> Estimate:
         """Step until no entry moves by `tol` standard errors."""
-        data, ridge, weights = self.data, self.least_ridge, penalty.weights
-        point, last = Point(state.model, data.lengths), np.zeros_like(state.pattern)
-        for turn in range(steps):
+        data, ridge, weights, rough = self.data, self.least_ridge, penalty.weights, tol >= ROUGH
+        midpoint = rough and not self.short_paths
+        point, last = Point(state.model, data.lengths, midpoint), np.zeros_like(state.pattern)
+        likelihood = None
+        for turn in range(1, steps + 1):
             model = point.model
-            if turn < 2 or tol < 0.01 or data.panel:
-                model = replace(model, diffusion=self.diffusion(model, point.moves))
-                likelihood = Likelihood(data, replace(state, model=model))
-            elif model.fast_rates is not likelihood.model.fast_rates:
-                likelihood = Likelihood(data, replace(state, model=model))
+            if turn <= 2 or not rough or data.panel:
+                model, likelihood = replace(model, diffusion=self.diffusion(model, point.moves)), None
+            likelihood = likelihood or Likelihood(data, replace(state, model=model))
             quadratic = likelihood.quadratic(point)
-            loss, units = quadratic.loss(ridge), quadratic.units
-            if penalty.weights is None and turn < LEARNING_ROUNDS:
-                weights = prior.adaptive_weights(
-                    loss, quadratic.coef, units, state.pattern, state.cross_lags, self.persistence, model.fast, state.empirical_null
-                )
-            assert weights is not None
+            loss, units, before = quadratic.loss(ridge), quadratic.units, quadratic.coef
+            if weights is None or (penalty.weights is None and turn <= LEARNING_ROUNDS):
+                weights = prior.adaptive_weights(loss, before, units, state, self.persistence, model.fast)
             while True:  # Levenberg-Marquardt: stiffen the problem until its solution is an improvement
-                coef = self._solve(loss, penalty, weights, quadratic, tol)
+                coef = self._solve(loss, penalty, weights, before, rough)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    after = Point(replace(model, coef=coef / units), data.lengths)
+                    after = Point(replace(model, coef=coef / units), data.lengths, midpoint)
                     rise = likelihood.rise(point, after)
-                rise += _size(penalty, weights, coef) - _size(penalty, weights, quadratic.coef)
-                if rise < 0.1 or ridge > 1e30:
+                if rise + _size(penalty, weights, coef) - _size(penalty, weights, before) < 0.1 or ridge > 1e30:
                     break
-                loss = quadratic.loss(ridge := max(100 * ridge, 1e-4) if not 0.01 < ridge < 1000 else 4 * ridge)
-            change = coef - quadratic.coef
-            moved = np.sqrt(np.abs(change * loss.curvature(change)).max())
-            estimate = Estimate(replace(state, model=after.model), likelihood, after, loss, units, weights)
-            ridge = np.clip(ridge / 4, self.least_ridge, 1000)
-            if np.vdot(change, last) < -0.5 * np.vdot(last, last):  # it swings, so go half way
-                after = Point(replace(model, coef=(coef - change / 2) / units), data.lengths)
-            point, last = after, change
-            if (slowed := start.held_if_fast(after.model, data)) is not after.model:
-                point = Point(slowed, data.lengths)
-            elif moved < tol:
+                ridge = 4 * ridge if 0.01 < ridge < 1000 else max(100 * ridge, 1e-4)
+                loss = quadratic.loss(ridge)
+            change, ridge = coef - before, np.clip(ridge / 4, self.least_ridge, 1000)
+            moved = np.sqrt(np.abs(change * product(quadratic.precision, change, loss.gram)).max())
+            swings, last, point = np.vdot(change, last) < -0.5 * np.vdot(last, last), change, after
+            held = start.held_if_fast(after.model, data)
+            if turn == steps or (moved < tol and held is after.model):
                 break
-        return estimate
+            if held is not after.model:
+                point, likelihood = Point(held, data.lengths, midpoint), None
+            elif swings:
+                point = Point(replace(model, coef=(coef + before) / (2 * units)), data.lengths, midpoint)
+            del quadratic, loss, after  # with thousands of series, these would double the memory
+        return Estimate(replace(state, model=point.model), likelihood, point, loss, units, weights)
 
     @cached_property
     def persistence(self) -> Persistence:
         return unit_root_tests(self.data, self.means)
+
+    @property
+    def short_paths(self) -> bool:
+        return bool(self.data.panel) and self.data.steps < SHORT * self.means
 
     @property
     def least_ridge(self) -> float:
@@ -144,14 +149,14 @@ class Newton:
         if not np.all(estimate.diagonal() * model.dt < DIVERGED * steady):
             raise Unfit("the fit diverged under the exact transition; try transition='euler'")
         # In short paths the noise's correlations and the drift's symmetric part are estimated together.
-        short = self.data.panel and self.data.steps < SHORT * self.means and self.data.steps > 10 * model.size
-        return noise.positive(estimate, errors) if short else noise.shrunk(estimate, errors)
+        together = self.short_paths and self.data.steps > 10 * model.size
+        return noise.positive(estimate, errors) if together else noise.shrunk(estimate, errors)
 
-    def _solve(self, loss: Loss, penalty: Penalty, weights: Array, quadratic: Quadratic, tol: float) -> Array:
-        if penalty.norm == "lasso" and tol >= 0.01:
-            return minimise(loss, weights * np.where(np.isinf(weights), 1.0, penalty.lam), quadratic.coef)
+    def _solve(self, loss: Loss, penalty: Penalty, weights: Array, coef: Array, rough: bool) -> Array:
+        if penalty.norm == "lasso" and rough:
+            return minimise(loss, weights * np.where(np.isinf(weights), 1.0, penalty.lam), coef)
         problem = Problem(loss.gram, loss.cross, penalty.norm, loss.precision, weights)
-        return solve(problem, penalty.lam, 1e-12, start=quadratic.coef, threads=self.threads).coef
+        return solve(problem, penalty.lam, 1e-12, start=coef, threads=self.threads).coef
 
 
 def minimise(loss: Loss, weights: Array, coef: Array) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from cvxou.checks import Array
 from cvxou.estimation.model import Model, filtered_cov
 from cvxou.estimation.regression import Regression
+from cvxou.estimation.sparsity import inverse, linked, product
 from cvxou.estimation.spike_and_slab import posterior
 from cvxou.linalg import unit_diagonal
 
@@ -46,14 +47,14 @@ def diffusion(model: Model, data: Regression, moves: Array) -> tuple[Array, Arra
     if (
         model.exact
     ):  # undo the decay within a step: exactly for each series' own, and to mid-step for the rest
-        back, halves = np.linalg.inv(steps.transition[-1]), model.generator.diagonal() * step / 2
+        back, halves = inverse(steps.transition[-1]), model.generator.diagonal() * step / 2
         rates = np.maximum(np.abs(halves + halves[:, None]), 1e-6)
-        error = back @ error @ back.T * (rates / np.sinh(rates))
+        error = product(back, error, back.T) * (rates / np.sinh(rates))
     estimate = model.diffusion + (error + error.T) / (2 * step)
     least = FLOOR * model.shock_cov.diagonal() / model.dt + 0.02 * total.diagonal() / step
     np.fill_diagonal(estimate, np.maximum(estimate.diagonal(), least))
     hidden = total.diagonal() / np.maximum(seen.diagonal(), 0.02 * total.diagonal() + 1e-300)
-    return estimate, np.maximum(hidden, 1) / np.maximum(data.seen.diagonal(), 0.05) / np.sqrt(count)
+    return estimate, np.maximum(hidden, 1) / np.maximum(data.seen.diagonal(), 0.05) / np.sqrt(max(count - 4, 1))
 
 
 def shrunk(covariance: Array, errors: Array) -> Array:
@@ -81,7 +82,9 @@ def positive(covariance: Array, errors: Array) -> Array:
 
 def with_least_eigenvalue(correlations: Array, least: float) -> Array:
     """Blended with the identity, as little as will do."""
-    lowest = min(np.linalg.eigvalsh(correlations)[0], least)
+    series = linked(correlations)
+    block = correlations if series is None else correlations[np.ix_(series, series)]
+    lowest = min(np.linalg.eigvalsh(block)[0], least)
     blend = (least - lowest) / (1 - lowest)
     return (1 - blend) * correlations + blend * np.eye(len(correlations))
 

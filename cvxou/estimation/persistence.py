@@ -52,7 +52,7 @@ def unit_root_tests(data: Regression, means: int) -> Persistence:
     short = data.lengths <= 3 * np.average(data.lengths, weights=data.counts)
     gram, lengths = data.gram[short], data.lengths[short, None]
     own = np.maximum(np.sum(gram.diagonal(0, 1, 2)[:, :d] * lengths, axis=0), 1e-300)
-    falls = -np.sum((data.cross[short] + data.moves[short] @ gram).diagonal(0, 1, 2), axis=0)
+    falls = -np.sum(data.cross[short].diagonal(0, 1, 2) + np.vecdot(data.moves[short], gram[:, :d]), axis=0)
     if means > 1:
         n = max(data.counts.sum() / means, 2)
         spread = np.sqrt(3 * (17 * n * n - 20 * n + 17) / (5 * (n - 1) * (n + 1) ** 3 * means))

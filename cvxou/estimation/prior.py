@@ -5,8 +5,6 @@ estimate m and precision c lands at b under an l1 weight of c |m - b|. So a weig
 to its Bayes estimate, and the problem stays convex and certifiable.
 """
 
-import os
-
 import numpy as np
 from scipy.special import ndtri
 
@@ -16,53 +14,61 @@ from cvxou.estimation.conditional import Conditional, conditional
 from cvxou.estimation.empirical_null import null_variance
 from cvxou.estimation.persistence import Persistence
 from cvxou.estimation.spike_and_slab import posterior
+from cvxou.estimation.state import State
 
-MARGIN = float(os.environ.get("MG", 4))
-LO, HI = float(os.environ.get("LO", 0.3)), float(os.environ.get("HI", 0.5))
+MARGIN = 4.0
+"""An edge that is left out stays out even if its pull grows by this many standard errors during the solve."""
+
+UNLIKELY = 0.3
+"""An edge is kept if it is more likely than not. It fades out down to this probability, so there is no cliff."""
 
 
-def first_weights(loss: Loss, pattern: Array) -> Array:
-    """A generous first stage: one standard error, or as many as let about eight null entries into a row."""
-    errors = max(ndtri(1 - min(4 / pattern.shape[1], 0.5)), 1.0)
+def first_weights(loss: Loss, pattern: Array, steps: float) -> Array:
+    """A generous first stage: one standard error, or as many as let about eight null entries into a row.
+
+    Fewer are let in if there are few steps for each column, where they would fit the noise.
+    """
+    errors = max(ndtri(1 - min(4 * min(steps / pattern.shape[1], 1) ** 2 / pattern.shape[1], 0.5)), 1.0)
     found = conditional(loss, np.zeros_like(pattern), pattern == 0, pattern.shape[1])
     return pattern * errors * np.sqrt(np.maximum(found.precisions[..., 0, 0], 1e-6))
 
 
 def adaptive_weights(
-    loss: Loss, coef: Array, units: Array, pattern: Array, lags: int, persistence: Persistence, fast: Mask, empirical_null: bool
+    loss: Loss, coef: Array, units: Array, state: State, persistence: Persistence, fast: Mask
 ) -> Array:
     """Weights that take the likely edges to their posterior means, and the others to zero.
 
     Args:
-        lags: The lags that an edge has.
         fast: The series whose rates are left free, since they are far from random walks.
     """
-    d, weights, own = len(coef), pattern.copy(), np.arange(len(coef))
-    gradient = loss.gradient(coef)
+    d, pattern, lags, own = len(coef), state.pattern, state.cross_lags, np.arange(len(coef))
+    weights, gradient = pattern.copy(), loss.gradient(coef)
     found = conditional(loss, coef, (coef != 0) | (pattern == 0), d, lags, gradient)
+
+    def by_edge(matrix: Array) -> Array:
+        """A view, as (targets, sources, lags)."""
+        return matrix[:, : lags * d].reshape(d, lags, d).mT
+
     # An edge of 1 between standardised series has the size of the target's own entry at that lag.
-    sizes, edges = units[:, : lags * d].reshape(d, lags, d)[own, :, own], pattern[:, :d] == 1
+    sizes, edges = by_edge(units)[own, own], pattern[:, :d] == 1
     if edges.any():
-        grouped = (part[:, : lags * d].reshape(d, lags, d).mT[edges] for part in (coef, gradient))
-        (values, pulls), (targets, sources) = grouped, np.nonzero(edges)
-        spreads = np.sqrt(loss.row_scale[:, None, None] * loss.gram.diagonal()[: lags * d].reshape(lags, d).T)
-        some = Conditional(found.estimates[edges], found.precisions[edges])
         # An unlikely edge that is out stays out by a margin. One that is in has its weight doubled, so that of
         # two collinear sources that are each unlikely beside the other, one leaves first and the other stays.
-        errors = np.sqrt(some.precisions.diagonal(0, 1, 2))
-        margins = np.where(values.any(axis=1, keepdims=True), 2 * (np.abs(pulls) + errors), MARGIN * spreads[edges])
-        by_lag = np.abs(some.pulls) + margins
+        spreads = np.sqrt(loss.row_scale[:, None, None] * loss.gram.diagonal()[: lags * d].reshape(lags, d).T)
+        result, inside = np.abs(found.pulls) + MARGIN * spreads, by_edge(coef).any(axis=2)
+        errors = np.sqrt(found.precisions[inside].diagonal(0, 1, 2))
+        result[inside] = np.abs(found.pulls[inside]) + 2 * (np.abs(by_edge(gradient)[inside]) + errors)
         chance = persistence.spurious
-        if empirical_null:
+        if state.empirical_null:
             chance = chance * null_variance(found.chi_squares / chance, lags)
-        likely, shrinking = _edge_weights(some, sizes[targets], chance[edges])
+        (targets, sources), shrinking = _likely_edges(found, sizes, chance, edges)
         # Collinear sources that are all out each look likely, so only a target's best one enters at a time.
-        entering = np.zeros((d, d))
-        entering[targets[likely], sources[likely]] = (some.chi_squares * ~values.any(axis=1))[likely]
-        admitted = values[likely].any(axis=1) | (entering.argmax(axis=1)[targets[likely]] == sources[likely])
-        by_lag[likely[admitted]] = shrinking[admitted]
+        entering, best = found.chi_squares[targets, sources] * ~inside[targets, sources], np.zeros(d)
+        np.maximum.at(best, targets, entering)
+        admitted = inside[targets, sources] | (entering == best[targets])
+        result[targets[admitted], sources[admitted]] = shrinking[admitted]
         for lag in range(lags):
-            weights[:, lag * d : (lag + 1) * d][edges] = by_lag[:, lag]
+            np.copyto(weights[:, lag * d : (lag + 1) * d], result[..., lag], where=edges)
     rates = own[(pattern.diagonal() == 0) & ~fast]
     if len(rates):
         errors = np.sqrt(np.linalg.inv(found.precisions[rates, rates])[:, 0, 0])
@@ -71,34 +77,33 @@ def adaptive_weights(
     return weights
 
 
-def _edge_weights(found: Conditional, sizes: Array, spurious: Array) -> tuple[Index, Array]:
-    """The likely edges, and the weights that take them to their posterior means."""
-    count, lags = sizes.shape
-    if lags == 1:
-        power, squares, turn = (
-            found.precisions[:, 0] * sizes**2,
-            found.chi_squares[:, None],
-            np.ones((1, 1, 1)),
-        )
-        parts = found.pulls * sizes
+def _likely_edges(found: Conditional, sizes: Array, chance: Array, edges: Mask) -> tuple[tuple[Index, ...], Array]:
+    """The targets and sources of the likely edges, and the weights that take them to their posterior means."""
+    d, lags = sizes.shape
+    sizes = (sizes * _lag_profile(found, sizes, edges) if lags > 1 else sizes)[:, None]
+    power, parts = found.precisions * (sizes[..., None] * sizes[..., None, :]), found.pulls * sizes
+    if lags > 1:  # turn each edge's lags into independent parts
+        power, turn = np.linalg.eigh(power)
+        power, parts = np.maximum(power, 1e-12), (parts[..., None, :] @ turn)[..., 0, :]
     else:
-        sizes = sizes * _lag_profile(found, sizes)
-        power, turn = np.linalg.eigh(found.precisions * sizes[:, :, None] * sizes[:, None, :])
-        power, parts = np.maximum(power, 1e-12), ((found.pulls * sizes)[:, None, :] @ turn)[:, 0]
-        squares = parts**2 / power
-    probability, slab = posterior(squares / spurious[:, None], power / spurious[:, None])
-    likely = np.flatnonzero(probability > LO)
-    shares = probability[likely] * np.minimum((probability[likely] - LO) / (HI - LO), 1)
+        power, turn = power[..., 0], np.ones((1, 1, 1, 1))
+    probability = np.zeros((d, d))
+    probability[edges], slab = posterior(
+        (parts**2 / (power * chance[..., None]))[edges], (power / chance[..., None])[edges]
+    )
+    likely = np.nonzero(probability > UNLIKELY)
+    shares = probability[likely] * np.minimum((probability[likely] - UNLIKELY) / (0.5 - UNLIKELY), 1)
     means = shares[:, None] * parts[likely] / (power[likely] + 1 / slab)
-    means = sizes[likely] * (turn[likely] @ means[..., None])[..., 0] if lags > 1 else sizes[likely] * means
-    pulls = found.pulls[likely] - (found.precisions[likely] @ means[..., None])[..., 0]
+    means = sizes[likely[0], 0] * np.vecdot(np.broadcast_to(turn, found.precisions.shape)[likely], means[:, None])
+    pulls = found.pulls[likely] - np.vecdot(found.precisions[likely], means[:, None])
     return likely, np.maximum(pulls * np.sign(means), 1e-3)
 
 
-def _lag_profile(found: Conditional, sizes: Array) -> Array:
+def _lag_profile(found: Conditional, sizes: Array, edges: Mask) -> Array:
     """The slab's relative size at each lag: the root mean square of the strongest edges' estimates there."""
-    strongest = np.argsort(-found.chi_squares)[: int(np.sqrt(len(sizes))) + 1]
-    profile = np.sqrt(np.mean((found.estimates[strongest] / sizes[strongest]) ** 2, axis=0))
+    order = np.argsort(-found.chi_squares * edges, axis=None)[: min(len(sizes), edges.sum())]
+    targets, sources = np.divmod(order, len(sizes))
+    profile = np.sqrt(np.mean((found.estimates[targets, sources] / sizes[targets]) ** 2, axis=0))
     return np.maximum(profile / max(profile.max(), 1e-300), 1e-6)
 
 

@@ -8,6 +8,7 @@ from cvxou.checks import Array
 from cvxou.estimation.filter import Filter
 from cvxou.estimation.model import Model
 from cvxou.estimation.moments import Moments, PanelSums, path_table
+from cvxou.estimation.sparsity import inverse, product
 from cvxou.runtime import cached_property
 
 
@@ -45,16 +46,18 @@ class Regression:
     def seen_root(self) -> Array:
         """The square root of `seen`, by its series. With it on both sides, a precision stays positive."""
         hidden = np.eye(len(self.seen)) - self.seen
-        return self.seen + hidden / 2 - hidden @ (hidden + hidden @ hidden / 2) / 8 if hidden.any() else self.seen
+        if hidden.max() < 0.05:
+            return self.seen + hidden / 2
+        return self.seen + hidden / 2 - product(hidden, hidden + product(hidden, hidden) / 2) / 8
 
     def change(self, moves: Array) -> Array:
         """By how much these moves would lower the innovation, for each unit of z."""
-        return (self.seen * self.catch_up) @ (moves - self.moves)
+        return product(self.seen * self.catch_up, moves - self.moves)
 
     def residual_square(self, moves: Array) -> Array:
         """The sum of innovation innovation' that these moves would leave."""
         change = self.change(moves)
-        half = (change @ self.gram / 2 - self.cross) @ change.mT
+        half = product(product(change, self.gram) / 2 - self.cross, change.mT)
         return self.square + half + half.mT
 
 
@@ -71,9 +74,9 @@ def regression(moments: Moments, walk: Filter, constant: bool) -> Regression:
 
     unseen, seen = moments.unseen[:, 0], np.eye(d)
     if moments.unseen[:, 1].any():
-        unseen = unseen - walk.transitions @ moments.unseen[:, 1] @ walk.transitions.mT
+        unseen = unseen - product(walk.transitions, moments.unseen[:, 1], walk.transitions.mT)
     if unseen.any():
-        seen -= (unseen @ walk.precisions).sum(axis=0) / counts.sum()
+        seen -= product(unseen, walk.precisions).sum(axis=0) / counts.sum()
     keeps, precisions = walk.transitions[walk.typical].diagonal(), walk.precisions[walk.typical].diagonal()
     catch_up = 1 / (1 - np.minimum(model.measurement_var * precisions * keeps**2, 0.95))
     sums = products[:, :p, :p], products[:, -d:, :p], products[:, -d:, -d:]
@@ -100,15 +103,15 @@ def pope_bias(model: Model, data: Regression, means: int) -> Array:
     """
     d, step = model.size, data.lengths[[np.abs(np.log(data.lengths / model.dt)).argmin()]]
     identity, damping = np.eye(d), 2 * step[0] / (data.lengths @ data.counts)
-    transition = identity - model.steps(step, tol=1e-6).integral[0] @ model.coef[:, :d]
+    transition = identity - product(model.steps(step, tol=1e-6).integral[0], model.coef[:, :d])
 
-    def inverse(value: float) -> Array:
+    def resolvent(value: float) -> Array:
         shifted = identity - value * transition
-        return np.linalg.solve(shifted @ shifted.T + damping**2 * identity, shifted)
+        return product(inverse(product(shifted, shifted.T) + damping**2 * identity), shifted)
 
-    total = (means + 0.5) * inverse(1.0) - inverse(-1.0) / 2
+    total = (means + 0.5) * resolvent(1.0) - resolvent(-1.0) / 2
     for group in np.array_split(np.sort(transition.diagonal()), min(d, 3)):
-        total += group.sum() * inverse(group.mean())
+        total += group.sum() * resolvent(group.mean())
     return total
 
 
@@ -148,7 +151,5 @@ def levelled(model: Model, moments: Moments, walk: Filter, constant: bool) -> Mo
     regressors[:, :d] -= sums[:, level] @ change.T
     integrals = model.steps(walk.lengths).integral
     moved += np.einsum("bij,bj->bi", integrals, regressors @ model.coef.T)
-    velocity = np.linalg.lstsq(np.tensordot(weights, integrals, 1), moved.sum(axis=0) + moments.jumps.total)[
-        0
-    ]
+    velocity = inverse(np.tensordot(weights, integrals, 1)) @ (moved.sum(axis=0) + moments.jumps.total)
     return replace(model, centre=model.centre + shift, velocity=velocity)

@@ -46,7 +46,8 @@ def _fit(squares: Array, power: Array, weights: Array, some: float, none: float,
                 largest = max(largest, power[n, k])
             total, typical = total + weights[n], typical + weights[n] * log(largest)
     least = LEAST_POWER / exp(typical / total)
-    share, variance = max(some / (some + none), 0.1), 5 * least
+    # Among the pairs of many series, the search starts from a few for each series.
+    share, variance = max(some / (some + none), min(2 / sqrt(count), 0.1)), 5 * least
     for turn in range(TURNS + 1):
         expected = moment = 0.0
         for n in range(count):
