@@ -152,6 +152,6 @@ def _sums(walk: Pass, panel: Panel, edges: list[int]) -> Iterator[Moments]:
     rows = panel.window(first, edges[-1]).head(edges[-1] - first)
     for start, stop in pairwise(edge - first for edge in edges):
         part = slice(max(start - context, 0), stop)
-        values, steps, paths, times = (a[part] for a in (rows.values, rows.steps, rows.paths, rows.times))
-        block = Chunk(values, np.r_[0, steps[1:]], paths, start=0, lead=start - part.start, times=times)
+        steps, lead = np.r_[0, rows.steps[part][1:]], start - part.start
+        block = Chunk(rows.values[part], steps, rows.paths[part], 0, lead, rows.times[part])
         yield replace(walk(block), pieces=())

@@ -164,7 +164,7 @@ def _forecasts(fit: Fitted, steps: int) -> Section | None:
     table = {"series": mean.columns.to_numpy(object), "last": fit.last[:ROWS]}
     table |= {"expected": mean.values[-1], "low": low.values[-1], "high": high.values[-1]}
     sentence = "Nine outcomes in ten should fall between low and high."
-    return Section(f"Forecasts, {counted(steps, 'step')} ahead", [sentence], table)
+    return Section(f"Forecasts, {counted(steps, 'step')} ahead", [sentence], table, digits=5)
 
 
 def _picture(description: str, draw: Callable[..., Any]) -> str:

@@ -88,9 +88,10 @@ def network(fit: Fitted, *, most: int = 80, links: bool = True, ax: Any = None) 
     targets, sources = targets[:most], sources[:most]
     pairs = [(number[ties["source"][k]], number[ties["target"][k]]) for k in range(min(tied, most))]
     nodes = range(d) if d <= MAX_NAMES else sorted({*targets, *sources, *np.ravel(pairs)})
-    (axis,) = grid(ax, 1, 1, (side := float(np.interp(len(nodes), [4, 16, 60], [5, 7, 9])), side))
+    height = float(np.interp(len(nodes), [4, 16, 60], [5, 7, 9]))
+    (axis,) = grid(ax, 1, 1, (width := max(height, 8), height))
     size = float(np.interp(len(nodes), [10, 100], [11, 6]))
-    places = dict(zip(nodes, _ring(axis, [fit.names[node] for node in nodes], size), strict=True))
+    places = dict(zip(nodes, _ring(axis, [fit.names[node] for node in nodes], size, width), strict=True))
 
     for k, (source, target) in enumerate(pairs):
         head, weight = "-|>" if ties["directed"][k] else "-", ties["weight"][k]
@@ -107,9 +108,8 @@ def network(fit: Fitted, *, most: int = 80, links: bool = True, ax: Any = None) 
     keys |= {"not significant": (INK, "--")} if unsure[targets, sources].any() else {}
     keys |= {"moves with": (FAINT, "-"), "moves against": (FAINT, ":")} if tied else {}
     handles = [Line2D([], [], color=colour, ls=line, label=key) for key, (colour, line) in keys.items()]
-    axis.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0.06), ncols=3, **LEGEND)
-    axis.set(title=title[0].upper() + title[1:], xlim=(-1.35, 1.35), ylim=(-1.4, 1.3), aspect="equal")
-    axis.set_axis_off()
+    axis.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, **LEGEND)
+    axis.set_title(title[0].upper() + title[1:])
     return axis
 
 
@@ -127,7 +127,7 @@ def _arrow(
     axis.add_artist(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={bend:f}", **style))
 
 
-def _ring(axis: Axes, names: list[str], size: float) -> np.ndarray:
+def _ring(axis: Axes, names: list[str], size: float, inches: float) -> np.ndarray:
     """Draw named dots clockwise round the unit circle, and return their places as complex numbers."""
     places = np.round(1j * np.exp(np.linspace(0, -2j * np.pi, len(names), endpoint=False)), 9)
     axis.scatter(places.real, places.imag, s=size**2, color=INK, zorder=3)
@@ -140,6 +140,12 @@ def _ring(axis: Axes, names: list[str], size: float) -> np.ndarray:
             style["ha"] = "center"
         style |= {"xytext": (offset.real, offset.imag), "textcoords": "offset points"}
         axis.annotate(label(name), (place.real, place.imag), **style)
+    # Letters are about 0.6 of their size across, and the axes' half-width is about 30 points an inch.
+    longest = size * (1.5 + 0.6 * max((len(label(name)) for name in names), default=0))
+    across = 1 / (1 - np.clip(longest / (30 * inches), 0.15, 0.6))
+    up = across if len(names) > 16 else 1.25
+    axis.set(xlim=(-across, across), ylim=(-up, up), aspect="equal")
+    axis.set_axis_off()
     return places
 
 
