@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 LEAST_ROWS = 20
 """In the first fit."""
-DRAWS = 1000
+TAIL_DRAWS = 40
+"""Of each origin's futures, so many fall outside the band. The error that this leaves averages out."""
 PEER_ROWS = 20_000
 """The autoregressions are fitted to this many of the latest rows."""
 
@@ -79,12 +80,13 @@ def backtest(
     known = np.r_[first, rng.integers(edges[1:-1], edges[2:])]
     refitted = {block[0] for block in np.array_split(known, min(refits, count))}
     totals = np.zeros((5, steps, len(panel.names)))
+    draws = int(np.clip(TAIL_DRAWS / (1 - level), 400, 10_000))
     for rows in shown(known, "Backtesting", progress):
         if rows in refitted:
             past = panel.window(0, rows)
             found = fit(past, **options)
             peer = Autoregressions.of(past.tail(PEER_ROWS).values[:, : len(panel.names)])
-            contest = Contest(found, drift_errors(found, DRAWS, rng), peer)
+            contest = Contest(found, drift_errors(found, draws, rng), draws, peer)
         totals += contest.scores(panel, rows, steps, level, rng)
     counts, ours, walk, own, covered = (total.T.ravel() for total in totals)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -108,6 +110,7 @@ class Contest:
 
     found: Fit
     errors: Array
+    draws: int
     peer: Autoregressions
 
     def scores(self, panel: Panel, rows: int, steps: int, level: float, rng: np.random.Generator) -> Array:
@@ -120,7 +123,7 @@ class Contest:
         futures = Futures(found, past, forecasts.size("steps", steps, found), None, rng)
         ours, shares = np.full((3, steps, d), np.nan), [(1 - level) / 2, (1 + level) / 2]
         ours[0][:, kept] = futures.mean
-        ours[1:, :, kept] = futures.quantiles(shares, list(range(len(kept))), DRAWS, self.errors)
+        ours[1:, :, kept] = futures.quantiles(shares, list(range(len(kept))), self.draws, self.errors)
 
         coming = panel.window(rows - 1, rows + steps).head(steps + 1)
         outcomes, lengths, history = coming.values[1:, :d], coming.steps[1:], _filled(chunk.values[:, :d])

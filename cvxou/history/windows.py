@@ -17,7 +17,6 @@ import numpy as np
 from cvxou import checks
 from cvxou.checks import Index
 from cvxou.data import Chunk, Panel
-from cvxou.estimation import conclusion
 from cvxou.estimation.model import Model
 from cvxou.estimation.moments import LEAD, Moments, Pass
 from cvxou.estimation.regression import regression
@@ -54,7 +53,8 @@ def rolling(
     """Fit the drift in a moving window, to see how the edges change. No window sees a later row.
 
     The terms, the filter and lam are found afresh whenever the window has moved by half its length, or 100
-    times, or the noise has clearly changed in size.
+    times, or the noise has clearly changed in size. Each window is solved to a fraction of a standard error,
+    with no certificate.
 
     Args:
         data: One path, in any form that `cvxou.fit` reads.
@@ -123,7 +123,6 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
     known, every = latest.newton.known_noise, max(window // PARTS // starts.step, 1)
     for moves in count(1):
         model, data = latest.estimate.state.model, latest.newton.data
-        model = replace(model, coef=conclusion.certified(latest, penalty)[1].coef / latest.estimate.units)
         yield np.flatnonzero(kept), with_fast(model, model.fast, data.steps).rescaled(loop.scale)
         if not tails or _unlike(tail := tails.pop(), head := next(heads), model.size):
             return
