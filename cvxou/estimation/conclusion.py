@@ -153,6 +153,7 @@ def _shocks(sample: Sample) -> Array:
     variances = walk.covariances.diagonal(0, 1, 2)
     scales = variances[walk.typical] / variances[rows.bins[chosen]] / rows.ratios[chosen, None]
     shocks = sample.residuals(chosen) * np.sqrt(scales)
+    shocks -= sample.moments.jumps.total / sample.moments.jumps.steps  # the velocity holds the jumps' mean
     for column in shocks.T:
         if (holes := np.isnan(column)).any():  # they borrow the series' other errors, to keep its spread
             column[holes] = np.resize(column[~holes], holes.sum())

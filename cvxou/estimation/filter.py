@@ -66,7 +66,7 @@ class Filter:
         self._rebound = np.zeros((2, d))
         if spread is None and model.outlier_shares.any():
             precisions = self.precisions[self.typical].diagonal()
-            self._rebound[0] = CUT * np.sqrt(model.shock_cov.diagonal())
+            self._rebound[0] = np.sqrt(model.shock_cov.diagonal())
             self._rebound[1] = model.outlier_shares * (1 - model.measurement_var * precisions)
         weighted = product(self.precisions, self.transitions)
         self._blocks = np.empty((len(lengths), 2 * d, 2 * d))

@@ -20,6 +20,9 @@ JUMP, OUTLIER, MISSING = 1, 2, 3
 CUT = 3.5
 """A residual is a jump beyond this many noise levels. With no jumps, that costs under 1% in variance."""
 
+SPIKE = 2 * CUT
+"""A forecast doubts a row only beyond this many levels, where noise with heavy tails seldom reaches."""
+
 SPAN = 32
 """The steps over which a series' local noise level is averaged, so that a volatile spell is not jumps."""
 
@@ -55,8 +58,8 @@ def run(
         blocks: (bins, 2 d, 2 d): [-T, I]' precision [-T, I] for the transition T.
         variances: (bins, d): of the innovations.
         limits: (d,): a squared residual is a jump beyond this many times its variance.
-        rebound: (2, d): for forecasts, the size beyond which a residual may be a bad value, and the share of it
-            that the state then leaves out.
+        rebound: (2, d): for forecasts, each series' typical error, and the share of a spike that its state
+            leaves out.
         drivers: (k, 2 d + k): the drivers' push, gain and persistence, side by side.
         used, flags, H: Filled with whether each step counts, each cell's flag, and the drivers' state.
         unseen: (bins, 2, d, d): covariances of the cells that a step could not see, at its end and start.
@@ -70,7 +73,7 @@ def run(
     r, pull, change, local, width = np.empty(d), np.empty(d), np.zeros(d), np.ones(d), np.empty(d)
     shift, before, unmet = np.zeros(d), np.zeros(d), np.zeros(d, np.bool_)
     noisy, doubts, jumps, age, steps, calm, total = False, 0, 0, 0, 0, 0, 0
-    guarded, doubted = False, np.zeros(d, np.bool_)
+    guarded, doubted, recent = False, np.zeros(d, np.bool_), np.ones(d)
     for j in range(d):
         noisy |= measurement[j] > 0
         guarded |= rebound[1, j] > 0
@@ -208,7 +211,9 @@ def run(
             row = block[d + j]
             x[j] -= measurement[j] * (_dot(row[d:], r) + (_dot(row[:d], shift) if doubts else 0.0))
         for j in range(d if guarded else 0):
-            doubted[j] = not doubted[j] and flag[j] == 0 and r[j] * r[j] > rebound[0, j] ** 2 * ratio
+            square = (r[j] / rebound[0, j]) ** 2 / ratio
+            doubted[j] = not doubted[j] and flag[j] == 0 and square > SPIKE**2 * max(recent[j], 1.0)
+            recent[j] += (min(square, CUT**2 * max(recent[j], 1.0)) - recent[j]) / SPAN
             x[j] -= rebound[1, j] * r[j] if doubted[j] else 0.0
         for j in range(d if lags > 1 else 0):
             change[j] = (x[j] - state[j] - shift[j]) * damping[t]

@@ -25,7 +25,7 @@ DEBUG = os.environ.get("DEBUG")
 MOST_PASSES = 10
 """For one set of terms."""
 
-TOLERANCE = 0.2
+TOLERANCE = float(os.environ.get('TOL',.3))
 """The passes stop when what remains of the change is under this many standard errors."""
 
 NEAR_CUT = 2 * CUT * np.exp(-(CUT**2) / 2) / np.sqrt(2 * np.pi)
@@ -79,15 +79,17 @@ class Loop:
         """Alternate passes and solutions until the filter runs on the model that its own sums give."""
         last = np.inf
         for turn in range(MOST_PASSES):
-            walk = self.walk(state)
-            latest = self.solve(walk, walk.over(self.panel), state, penalty, afresh and not turn, tol)
+            # While more passes are sure to follow, the Newton steps need be no finer than the last change.
+            walk, loose = self.walk(state), tol == ROUGH and _has_state(state.model)
+            fine = np.clip(last, tol, 3) if loose else tol
+            latest = self.solve(walk, walk.over(self.panel), state, penalty, afresh and not turn, fine)
             following = self._following(latest)
             change, felt = _distance(state, following, latest)
-            if DEBUG: print("  pass", turn, round(change, 2), round(felt, 2), "nnz", np.count_nonzero(following.model.coef), "fast", following.model.fast.sum(), "R", np.round(following.model.measurement_var[:4], 3))
+            if DEBUG: print("  pass", turn, round(change, 2), round(felt, 2), "nnz", np.count_nonzero(following.model.coef), "fast", following.model.fast.sum())
             # The changes fall geometrically, so the last two say how much is left. Once they stop falling,
             # they are borderline jumps and edges that come and go.
-            left = change * min(change / last, 1.0) if turn else np.inf if afresh else change
-            if min(left, felt) < TOLERANCE or (turn > 2 and change > 0.9 * last):
+            left = change * min(change / last, 1.0) if turn else np.inf if afresh or loose else change
+            if min(left, felt) < TOLERANCE or (turn > 1 and 0.8 * last < change and (turn > 2 or change < 1)):
                 break
             state, last = following, max(change, 1e-300)
         return latest
@@ -125,6 +127,11 @@ class Loop:
         return replace(state, model=model, spread=np.maximum(level / _variances(model, walk), 1.0))
 
 
+def _has_state(model: Model) -> bool:
+    """Whether the filter infers something in every row."""
+    return bool(model.measurement_var.any() or model.drivers.effect.size)
+
+
 def _variances(model: Model, walk: Filter) -> Array:
     """Of the innovations over the typical step."""
     step = model.steps(walk.lengths[[walk.typical]], noise=True, tol=1e-6)
@@ -141,7 +148,7 @@ def _distance(before: State, after: State, latest: Round) -> tuple[float, float]
     if before.spread is not None and after.spread is not None:
         rest += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)
     felt = np.inf
-    if not (model.measurement_var.any() or model.drivers.effect.size or model.baseline.coef.size or len(data.lengths) > 1):
+    if not (_has_state(model) or model.baseline.coef.size or len(data.lengths) > 1 or latest.newton.short_paths):
         # Such a filter touches the sums only through the cells that it fills in, and those near the cut for jumps.
         filled, mismatch = 1 - data.seen.diagonal().min(), np.vdot(precisions[0], covariance) / model.size - 1
         felt = drift * (NEAR_CUT + filled) ** 2 + filled * max(mismatch, 0) + rest

@@ -243,11 +243,15 @@ def innovation_cov(transitions: Array, noises: Array, variances: Array, typical:
     if not variances.any():
         return noises
     measurement, transition = np.diag(variances), transitions[typical]
-    state = measurement
+    # Each series' own solution, in closed form, is the start.
+    own, kept = noises[typical].diagonal(), transition.diagonal() ** 2
+    half = (own - (1 - kept) * variances) / 2
+    predicted = half + np.sqrt(half**2 + own * variances)
+    state = np.diag(predicted * variances / (predicted + variances))
     for _ in range(200):  # the Riccati recursion
         predicted = transition @ state @ transition.T + noises[typical] + measurement
         state, last = filtered_cov(predicted, variances), state
-        if np.abs(state - last).max() < 1e-6 * variances.max():
+        if np.abs(state - last).max() < 1e-4 * variances.max():
             break
     return transitions @ state @ transitions.mT + noises + measurement
 

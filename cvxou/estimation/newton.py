@@ -154,17 +154,17 @@ class Newton:
 
     def _solve(self, loss: Loss, penalty: Penalty, weights: Array, coef: Array, rough: bool) -> Array:
         if penalty.norm == "lasso" and rough:
-            return minimise(loss, weights * np.where(np.isinf(weights), 1.0, penalty.lam), coef)
+            return minimise(loss, weights * np.where(np.isinf(weights), 1.0, penalty.lam), coef, rounds=4)
         problem = Problem(loss.gram, loss.cross, penalty.norm, loss.precision, weights)
         return solve(problem, penalty.lam, 1e-12, start=coef, threads=self.threads).coef
 
 
-def minimise(loss: Loss, weights: Array, coef: Array) -> Array:
+def minimise(loss: Loss, weights: Array, coef: Array, rounds: int = 50) -> Array:
     """The weighted Lasso from `coef`, to a small fraction of a standard error and with no certificate."""
     if not loss.coupled:
         rows = loss.row_scale[:, None]
         return solve_rows(loss.gram, loss.cross / rows, weights / rows, np.ones(1), coef)[0]
-    for latest, residual in islice(Coupled(loss).steps(loss.cross, weights, coef), 200):
+    for latest, residual in islice(Coupled(loss).steps(loss.cross, weights, coef), rounds):
         if residual < 0.01 * len(latest) ** 0.5:
             break
     return latest

@@ -81,20 +81,19 @@ def _likely_edges(found: Conditional, sizes: Array, chance: Array, edges: Mask) 
     """The targets and sources of the likely edges, and the weights that take them to their posterior means."""
     d, lags = sizes.shape
     sizes = (sizes * _lag_profile(found, sizes, edges) if lags > 1 else sizes)[:, None]
-    power, parts = found.precisions * (sizes[..., None] * sizes[..., None, :]), found.pulls * sizes
-    if lags > 1:  # turn each edge's lags into independent parts
-        power, turn = np.linalg.eigh(power)
-        power, parts = np.maximum(power, 1e-12), (parts[..., None, :] @ turn)[..., 0, :]
-    else:
-        power, turn = power[..., 0], np.ones((1, 1, 1, 1))
+    power, parts = found.precisions.diagonal(0, 2, 3) * sizes**2, found.pulls * sizes
+    squares = np.repeat((found.chi_squares / lags)[..., None], lags, axis=2)
+    # The lags of an edge that may be chosen are turned into independent parts.
+    strong = np.nonzero(edges & (found.chi_squares > 1.5 * lags * chance) & (lags > 1))
+    power[strong], turn = np.linalg.eigh(found.precisions[strong] * sizes[strong[0]] * sizes[strong[0]].mT)
+    power[strong] = np.maximum(power[strong], 1e-12)
+    squares[strong] = (parts[strong][:, None] @ turn)[:, 0] ** 2 / power[strong]
     probability = np.zeros((d, d))
-    probability[edges], slab = posterior(
-        (parts**2 / (power * chance[..., None]))[edges], (power / chance[..., None])[edges]
-    )
+    probability[edges], slab = posterior((squares / chance[..., None])[edges], (power / chance[..., None])[edges])
     likely = np.nonzero(probability > UNLIKELY)
     shares = probability[likely] * np.minimum((probability[likely] - UNLIKELY) / (0.5 - UNLIKELY), 1)
-    means = shares[:, None] * parts[likely] / (power[likely] + 1 / slab)
-    means = sizes[likely[0], 0] * np.vecdot(np.broadcast_to(turn, found.precisions.shape)[likely], means[:, None])
+    slabs = np.eye(lags) / (slab * sizes[likely[0]] ** 2)
+    means = shares[:, None] * np.linalg.solve(found.precisions[likely] + slabs, found.pulls[likely][..., None])[..., 0]
     pulls = found.pulls[likely] - np.vecdot(found.precisions[likely], means[:, None])
     return likely, np.maximum(pulls * np.sign(means), 1e-3)
 

@@ -66,8 +66,10 @@ def _grown(loop: Loop, latest: Round, allowed: set[str]) -> tuple[Search, Round 
 def _tried(loop: Loop, latest: Round, name: str, state: State) -> Round | None:
     """The fit with a new term, or None if the data cannot bear it."""
     # A term that only reweights the steps leaves a good start. A noisy filter's sums hold only near its own.
-    afresh = name not in ("volatility", "subjects") and not state.model.measurement_var.any()
+    afresh = name != "volatility" and not state.model.measurement_var.any()
     try:
+        if name == "subjects":  # it changes nothing in the filter
+            return loop.solve(latest.sample.walk, latest.sample.moments, state, Penalty())
         return loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
     except (Unfit, np.linalg.LinAlgError):
         return None
@@ -87,9 +89,7 @@ def penalised(loop: Loop, found: Search) -> tuple[Round, Penalty, str]:
     if request.penalty == "none" or lam == 0:
         penalty = Penalty("lasso", 0.0, pattern)
     elif request.penalty == "adaptive":
-        if found.failed:
-            state, sample = replace(latest.state, empirical_null=True), latest.sample
-            latest = loop.solve(sample.walk, sample.moments, state, Penalty())
+        latest = _against_empirical_null(loop, latest) if found.failed else latest
         if lam is None:
             return latest, Penalty(), "at which the learned weights give the posterior means"
         if lam == 1:
@@ -103,3 +103,18 @@ def penalised(loop: Loop, found: Search) -> tuple[Round, Penalty, str]:
             rule = "the best of a grid by Akaike's criterion"
         penalty = Penalty(request.penalty, lam, pattern)
     return loop.agree(latest.state, penalty, tol=EXACT), penalty, rule
+
+
+def _against_empirical_null(loop: Loop, latest: Round) -> Round:
+    """Only the edges that stand out from the typical pair, provided that they do most of the forecasting.
+
+    Otherwise the typical pair does have an edge, and only the standard errors use that null.
+    """
+    state, sample = replace(latest.state, empirical_null=True), latest.sample
+    sparser = loop.solve(sample.walk, sample.moments, state, Penalty())
+    gains = [
+        tuning.without_edges(fit.loss.gram, fit.state.model.coef * fit.units, state.pattern == 0)[1].sum()
+        for fit in (sparser.estimate, latest.estimate)
+    ]
+    if DEBUG: print("EN", gains)
+    return sparser if gains[0] >= gains[1] / 2 else latest

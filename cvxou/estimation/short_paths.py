@@ -24,13 +24,9 @@ def adjustment(model: Model, data: Regression, noise: Array, start: "StationaryS
     (d, p), (paths, steps, _) = model.coef.shape, data.panel.lengths
     step = float(data.counts @ data.lengths / data.counts.sum())
     space = replace(model, dt=model.dt if model.fast.any() or model.lags > 1 else step).state_space()
-    size, own, echo = len(space.transition), model.lags * d, np.zeros((d, p))
-    # A power of this matrix holds the sum of (n - u) T^(u - 1) G over u < n in its corner.
-    summing = np.eye(size + 2 * d)
-    summing[:size, :size] = _within(space.transition, 1.0)
-    summing[:size, size:-d], summing[size:-d, -d:] = space.gain, np.eye(d)
+    own, echo, transition = model.lags * d, np.zeros((d, p)), _within(space.transition, 1.0)
     counts, lengths = paths[paths > 0], np.rint(steps[paths > 0] / paths[paths > 0]).astype(int)
-    echoes = np.array([np.linalg.matrix_power(summing, length)[:own, -d:].T / length for length in lengths])
+    echoes = np.array([_echo(transition, space.gain, length)[:own].T / length for length in lengths])
     if start:  # its score has the echo already, but for the use of one V for paths of all lengths
         uneven = np.tensordot(counts * (1 / lengths - np.average(1 / lengths, weights=counts)), echoes, 1)
         return -noise @ np.linalg.solve(start.covariances(space.transition)[1], noise @ uneven)
@@ -38,6 +34,17 @@ def adjustment(model: Model, data: Regression, noise: Array, start: "StationaryS
     # A random walk's noise is the most that the paths can have, which keeps the adjustment bounded.
     roots = np.sqrt(np.minimum(data.increment_var / noise.diagonal(), 1.0))
     return data.seen @ (noise * roots * roots[:, None]) @ echo * (1 - 1 / paths.sum())
+
+
+def _echo(transition: Array, gain: Array, length: int) -> Array:
+    """The sum of (length - u) transition^(u - 1) gain over u < length, by doubling."""
+    power, once, twice, count = transition, gain, 0 * gain, 1
+    for bit in bin(length)[3:]:
+        power, once, twice = power @ power, once + power @ once, twice + count * once + power @ twice
+        count *= 2
+        if bit == "1":
+            power, once, twice, count = power @ transition, once + power @ gain, twice + once, count + 1
+    return twice
 
 
 class StationaryStart:
@@ -141,4 +148,6 @@ def inflation(data: Regression, keeps: Array, noise: Array, start: StationarySta
 
 def _within(transition: Array, radius: float) -> Array:
     """The transition, shrunk if need be to this spectral radius."""
+    if np.abs(transition).sum(axis=1).max() < radius:
+        return transition
     return transition * (radius / max(np.abs(np.linalg.eigvals(transition)).max(), radius))

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxou.checks import Array
+from cvxou.checks import Array, Mask
 from cvxou.convex.loss import Loss
 from cvxou.convex.problem import Problem
 from cvxou.estimation.newton import minimise
 from cvxou.estimation.records import Validation
+from cvxou.estimation.sparsity import product
 from cvxou.solvers import solve
 
 LAMS = 2.0 ** np.arange(4, -5.1, -0.5)
@@ -42,6 +43,13 @@ def best_lam(problem: Problem, steps: float) -> float:
     return min(criterion_path(problem, steps), key=lambda point: point[1])[0]
 
 
+def without_edges(gram: Array, coef: Array, free: Mask) -> tuple[Array, Array]:
+    """The nearest model that has only rates and free entries, and each series' squared error that it adds."""
+    weights = np.where(free | np.eye(*coef.shape, dtype=bool) & (coef != 0), 0.0, np.inf)
+    alone = minimise(Loss(gram, -product(coef, gram)), weights, coef * (weights == 0))
+    return alone, np.vecdot(product(alone - coef, gram), alone - coef)
+
+
 def validation(
     problem: Problem, coef: Array, units: Array, steps: float, shares: Array, path: bool
 ) -> Validation:
@@ -51,11 +59,8 @@ def validation(
         shares: Each series' squared one-step error on the data, over a random walk's.
         path: Whether there is a penalty to follow.
     """
-    d, gram = len(coef), problem.gram
-    own = np.tile(np.eye(d, dtype=bool), -(-coef.shape[1] // d))[:, : coef.shape[1]] | problem.free
-    apart = Loss(gram, -coef @ gram)
-    alone = minimise(apart, np.where(own & ~problem.forbidden, 0.0, np.inf), coef * own)
-    lost = np.vecdot((alone - coef) @ gram, alone - coef) / steps
+    d, (alone, lost) = len(coef), without_edges(problem.gram, coef, problem.free)
+    lost /= steps
 
     def skill(rise: Array, entries: Array) -> float:
         """Akaike's final prediction error."""

@@ -53,14 +53,16 @@ def check(sample: Sample) -> Check:
 
 def propose(sample: Sample) -> State | None:
     """Only for what looks like a driver. The rest is left to the memory."""
-    total, count = _between(sample), len(sample.state.model.drivers.effect) + 1
+    total, present = _between(sample), len(sample.state.model.drivers.effect)
     values, vectors = np.linalg.eigh(total + total.T)
     vector, by_lag = vectors[:, -1], np.array([sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)])
     own = 2 * np.linalg.norm(by_lag.sum(axis=0).diagonal()) / np.sqrt(CROSS_LAGS)
     # A driver's autocorrelation is positive at every lag, symmetric, and shared by three series or more.
     persists, shared = np.all(by_lag @ vector @ vector > 0), np.sum(vector**4) < 1 / 3
     dominant = values[-1] > max(-values[0], np.linalg.norm(total - total.T, 2), own)
-    return refined(sample, count) if persists and shared and dominant and count * SERIES_PER_DRIVER <= sample.size else None
+    # A missing driver distorts the lesser eigenvalues, so the count at most doubles, by those near the top one.
+    count = min(present + int(np.clip(np.sum(values > 0.7 * values[-1]), 1, max(present, 1))), sample.size // SERIES_PER_DRIVER)
+    return refined(sample, count) if persists and shared and dominant and count > present else None
 
 
 def refined(sample: Sample, count: int) -> State:

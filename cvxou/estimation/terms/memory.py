@@ -9,6 +9,7 @@ from scipy.special import chdtrc, ndtr
 from cvxou import checks
 from cvxou.checks import Array, Index
 from cvxou.data import Panel
+from cvxou.estimation.model import Drivers
 from cvxou.estimation.sample import CROSS_LAGS, LEVEL, Check, Sample
 from cvxou.estimation.state import State
 
@@ -69,25 +70,27 @@ def propose(sample: Sample) -> State | None:
         cross_lags = min(max(cross_lags, np.flatnonzero(_cross(sample) < LEVEL).max(initial=-1) + 2), most)
     if cross_lags <= state.cross_lags and np.array_equal(orders, np.maximum(present, 1)):
         return None
-    return with_lags(state, orders, cross_lags)
+    # Drivers that were found first may have stood in for the memory, so they must pass their test again.
+    model = replace(state.model, drivers=Drivers.none(d))
+    return with_lags(replace(state, model=model), orders, cross_lags)
 
 
 def _orders(sample: Sample, most: int) -> Index:
     """Each series' own number of lags: by Akaike's criterion for all of them, and then for each within that."""
-    rows, usable = (
-        sample.rows,
-        sample.rows.used[most:] & (sample.rows.paths[most:] == sample.rows.paths[:-most]),
-    )
+    rows, orders = sample.rows, np.arange(most)
+    usable = rows.used[most:] & (rows.paths[most:] == rows.paths[:-most])
     count, criteria = usable.sum(), np.zeros((sample.size, most))
+    # The last row and the increments before it span the past, and are far less alike than the rows are.
+    levels, increments = rows.states[most - 1 : -1].T, np.diff(rows.states[:-1], axis=0).T.copy()
+    past = np.empty((most + 2, len(usable)), np.float32)
     for series in range(sample.size if count > 2 * most else 0):
-        past = sliding_window_view(rows.states[:-1, series].astype(float), most)[usable, ::-1]
-        past = np.c_[np.ones(count), past, sample.innovations[most:, series][usable]]
-        products = past.T @ past
-        lower = np.linalg.cholesky(products + np.diag(1e-10 * products.diagonal() + 1e-300))
-        squares = np.cumsum(lower[-1, ::-1] ** 2)[::-1][2:]
-        criteria[series] = count * np.log(squares) / sample.clustering[series, series] + 2 * np.arange(most) * count / (
-            count - np.arange(most) - 3
-        )
+        past[0], past[1], past[-1] = 1, levels[series] - levels[series].mean(), sample.innovations[most:, series]
+        past[2:-1] = sliding_window_view(increments[series], len(usable))[::-1]
+        past *= usable
+        products = (past @ past.T).astype(float)
+        lower = np.linalg.cholesky(products + np.diag(1e-5 * products.diagonal() + 1e-30))
+        deviances = count * np.log(np.cumsum(lower[-1, ::-1] ** 2)[::-1][2:]) / sample.clustering[series, series]
+        criteria[series] = deviances + 2 * orders * count / (count - orders - 3)
     return criteria[:, : criteria.sum(axis=0).argmin() + 1].argmin(axis=1) + 1
 
 

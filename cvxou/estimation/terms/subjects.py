@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from cvxou.checks import Array
 from cvxou.data import Chunk, Panel
+from cvxou.estimation.filter import Filter
 from cvxou.estimation.moments import LEAD, Pass, centre_paths, group_sums, path_table
 from cvxou.estimation.records import PathSums
 from cvxou.estimation.sample import Check, Sample
@@ -19,7 +20,7 @@ TEST = "paths with different drifts"
 MOST_VALUES = 10**7
 """Each path's own sums are kept only if paths times d squared is within this."""
 
-_known: WeakKeyDictionary[Sample, PathSums] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Filter, PathSums] = WeakKeyDictionary()
 
 
 def path_sums(sample: Sample) -> PathSums | None:
@@ -27,7 +28,7 @@ def path_sums(sample: Sample) -> PathSums | None:
     count, d, walk = len(sample.panel.path_starts), sample.size, sample.walk.filter
     if count == 1 or count * d * d > MOST_VALUES:
         return None
-    if sample not in _known:
+    if walk not in _known:
         totals = path_table(
             sample.panel.reduce(partial(_products, sample.walk), "Paths", LEAD + walk.model.lags), count
         )
@@ -40,10 +41,10 @@ def path_sums(sample: Sample) -> PathSums | None:
         half = walk.model.steps(np.array([walk.model.dt / 2])).transition[0]
         back = np.linalg.inv(half)
         variances = squares / np.maximum(steps - 1, 1)[:, None] * back.diagonal() ** 2
-        _known[sample] = PathSums(
+        _known[walk] = PathSums(
             half @ gram @ half.T, -back @ cross @ half.T, variances, steps.astype(np.intp)
         )
-    return _known[sample]
+    return _known[walk]
 
 
 def _products(walk: Pass, chunk: Chunk) -> tuple[tuple[int, Array]]:
