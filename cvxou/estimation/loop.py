@@ -25,7 +25,7 @@ DEBUG = os.environ.get("DEBUG")
 MOST_PASSES = 10
 """For one set of terms."""
 
-TOLERANCE = float(os.environ.get('TOL',.3))
+TOLERANCE = 0.3
 """The passes stop when what remains of the change is under this many standard errors."""
 
 NEAR_CUT = 2 * CUT * np.exp(-(CUT**2) / 2) / np.sqrt(2 * np.pi)

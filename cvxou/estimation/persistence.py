@@ -21,6 +21,8 @@ class Persistence:
     shared_mean: bool
     """Whether one mean is fitted. The likelihood itself allows for the bias that several would cause."""
 
+    steps: float
+
     @property
     def reverting(self) -> Mask:
         return self.statistics > FIVE_PERCENT
@@ -57,8 +59,8 @@ def unit_root_tests(data: Regression, means: int) -> Persistence:
         n = max(data.counts.sum() / means, 2)
         spread = np.sqrt(3 * (17 * n * n - 20 * n + 17) / (5 * (n - 1) * (n + 1) ** 3 * means))
         excess = falls / own * np.average(data.lengths, weights=data.counts) - 3 / (n + 1)
-        return Persistence(MEAN + SPREAD * excess / spread, False)
+        return Persistence(MEAN + SPREAD * excess / spread, False, data.steps)
     square = np.sum(data.residual_square(0 * data.moves)[short].diagonal(0, 1, 2) / lengths, axis=0)
     noise = np.maximum(square - falls**2 / own, 1e-12 * square) / max(data.dof @ short - 1, 1)
     statistics = falls / np.sqrt(np.maximum(own * noise, 1e-300))
-    return Persistence(statistics if means else MEAN + SPREAD * (statistics - NO_MEAN), bool(means))
+    return Persistence(statistics if means else MEAN + SPREAD * (statistics - NO_MEAN), bool(means), data.steps)

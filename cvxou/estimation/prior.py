@@ -6,7 +6,7 @@ to its Bayes estimate, and the problem stays convex and certifiable.
 """
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from cvxou.checks import Array, Index, Mask
 from cvxou.convex.loss import Loss
@@ -21,6 +21,10 @@ MARGIN = 4.0
 
 UNLIKELY = 0.3
 """An edge is kept if it is more likely than not. It fades out down to this probability, so there is no cliff."""
+
+
+FADE = 30.0
+"""The fading spans at least this over the root of the steps, in log odds: about what ten rows can move them."""
 
 
 def first_weights(loss: Loss, pattern: Array, steps: float) -> Array:
@@ -61,7 +65,7 @@ def adaptive_weights(
         chance = persistence.spurious
         if state.empirical_null:
             chance = chance * null_variance(found.chi_squares / chance, lags)
-        (targets, sources), shrinking = _likely_edges(found, sizes, chance, edges)
+        (targets, sources), shrinking = _likely_edges(found, sizes, chance, edges, persistence.steps)
         # Collinear sources that are all out each look likely, so only a target's best one enters at a time.
         entering, best = found.chi_squares[targets, sources] * ~inside[targets, sources], np.zeros(d)
         np.maximum.at(best, targets, entering)
@@ -77,7 +81,7 @@ def adaptive_weights(
     return weights
 
 
-def _likely_edges(found: Conditional, sizes: Array, chance: Array, edges: Mask) -> tuple[tuple[Index, ...], Array]:
+def _likely_edges(found: Conditional, sizes: Array, chance: Array, edges: Mask, steps: float) -> tuple[tuple[Index, ...], Array]:
     """The targets and sources of the likely edges, and the weights that take them to their posterior means."""
     d, lags = sizes.shape
     sizes = (sizes * _lag_profile(found, sizes, edges) if lags > 1 else sizes)[:, None]
@@ -91,7 +95,7 @@ def _likely_edges(found: Conditional, sizes: Array, chance: Array, edges: Mask) 
     probability = np.zeros((d, d))
     probability[edges], slab = posterior((squares / chance[..., None])[edges], (power / chance[..., None])[edges])
     likely = np.nonzero(probability > UNLIKELY)
-    shares = probability[likely] * np.minimum((probability[likely] - UNLIKELY) / (0.5 - UNLIKELY), 1)
+    shares = probability[likely] * np.minimum((logit(probability[likely]) - logit(UNLIKELY)) / max(-logit(UNLIKELY), FADE / np.sqrt(steps)), 1)
     slabs = np.eye(lags) / (slab * sizes[likely[0]] ** 2)
     means = shares[:, None] * np.linalg.solve(found.precisions[likely] + slabs, found.pulls[likely][..., None])[..., 0]
     pulls = found.pulls[likely] - np.vecdot(found.precisions[likely], means[:, None])

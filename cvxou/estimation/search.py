@@ -106,7 +106,7 @@ def penalised(loop: Loop, found: Search) -> tuple[Round, Penalty, str]:
 
 
 def _against_empirical_null(loop: Loop, latest: Round) -> Round:
-    """Only the edges that stand out from the typical pair, provided that they do most of the forecasting.
+    """Only the edges that stand out from the typical pair, provided that they do a third of the forecasting.
 
     Otherwise the typical pair does have an edge, and only the standard errors use that null.
     """
@@ -117,4 +117,4 @@ def _against_empirical_null(loop: Loop, latest: Round) -> Round:
         for fit in (sparser.estimate, latest.estimate)
     ]
     if DEBUG: print("EN", gains)
-    return sparser if gains[0] >= gains[1] / 2 else latest
+    return sparser if gains[0] >= gains[1] / 3 else latest

@@ -27,8 +27,7 @@ def check(sample: Sample) -> Check:
     levels = sample.centred(sample.rows.design[:, : min(model.lags, 2) * d]).astype(float)
     gram = levels.T @ levels
     statistic = float(np.sum(factor(gram).whiten(common[None] @ levels) ** 2) / np.mean(common[sample.rows.used] ** 2))
-    if __import__('os').environ.get('SHOW'): print('F',round(statistic/len(gram),2),len(gram),sample.count,end=' | ')
-    if statistic < float(__import__('os').environ.get('FF',2)) * len(gram):  # by Akaike's criterion, following the common moves would gain nothing
+    if statistic < 2 * len(gram):  # by Akaike's criterion, following the common moves would gain nothing
         return Check(statistic / len(gram), 1.0)
     # On a short path the correlations gain little, so the size of the test is d / steps if that is larger.
     return Check(statistic / len(gram), chdtrc(len(gram), statistic) * min(LEVEL * sample.count / d, 1.0))
