@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 
 from cvxou.checks import Array, Mask
-from cvxou.convex.certificate import Solution
+from cvxou.convex.certificate import NotCertifiedError, Solution
+from cvxou.convex.loss import Loss
 from cvxou.convex.problem import Problem
 from cvxou.data.names import counted, listing
 from cvxou.estimation import noise, start, tuning
 from cvxou.estimation.debiasing import beside_chosen
 from cvxou.estimation.evidence import effects, links
+from cvxou.estimation.likelihood import Quadratic
 from cvxou.estimation.loop import Loop, Round
 from cvxou.estimation.model import Model
 from cvxou.estimation.newton import Penalty
 from cvxou.estimation.records import Evidence, Finding, Jumps, PathSums, Uncertainty
 from cvxou.estimation.sample import Check, Sample
-from cvxou.estimation.search import penalised, search
+from cvxou.estimation.search import fitted
 from cvxou.estimation.spike_and_slab import posterior
 from cvxou.estimation.terms import MODULES, TERMS, subjects
 from cvxou.estimation.uncertainty import uncertainty
+from cvxou.linalg import unit_diagonal
 from cvxou.solvers import solve
 
 SHOCK_VALUES = 2**16
@@ -52,8 +55,7 @@ class Conclusion:
 
 def conclude(loop: Loop) -> Conclusion:
     """Find the terms with the adaptive penalty, and then fit them with the one that was asked for."""
-    searched = search(loop)
-    latest, penalty, rule = penalised(loop, searched)
+    searched, (latest, penalty, rule) = fitted(loop)
     estimate, data, scale = latest.estimate, latest.newton.data, loop.scale
     same_step = links(latest)
     problem, solution = certified(latest, penalty)
@@ -64,9 +66,7 @@ def conclude(loop: Loop) -> Conclusion:
     support = _support(searched.latest, quadratic)
     lagged = effects(latest, quadratic, support)
     findings = _findings(loop, latest, searched.checks)
-    errors = uncertainty(
-        latest, quadratic, support, quadratic.units / to_data, searched.failed
-    )
+    errors = uncertainty(latest, quadratic, support, quadratic.units / to_data, searched.failed)
 
     units = estimate.units / to_data
     units[:, :d] /= np.where(model.stretch != 0, model.stretch, 1.0)
@@ -101,9 +101,23 @@ def conclude(loop: Loop) -> Conclusion:
 def certified(latest: Round, penalty: Penalty) -> tuple[Problem, Solution]:
     """The last convex problem, solved with a certificate."""
     estimate, loss = latest.estimate, latest.estimate.loss
-    problem = Problem(loss.gram, loss.cross, penalty.norm, loss.precision, estimate.weights)
     coef = estimate.state.model.coef * estimate.units
-    return problem, solve(problem, penalty.lam, start=coef, threads=latest.newton.threads)
+
+    def attempt(loss: Loss) -> tuple[Problem, Solution]:
+        problem = Problem(loss.gram, loss.cross, penalty.norm, loss.precision, estimate.weights)
+        return problem, solve(problem, penalty.lam, start=coef, threads=latest.newton.threads)
+
+    try:
+        return attempt(loss)
+    except (
+        NotCertifiedError,
+        ValueError,
+    ):  # a stiffer problem with the same gradient has the same fixed point
+        assert loss.precision is not None
+        precision = loss.precision * (1 + 1e-6 * np.eye(len(coef)))
+        return attempt(
+            Quadratic(coef, loss.gradient(coef), loss.gram, precision, True, estimate.units).loss(1e-3)
+        )
 
 
 def finished(latest: Round, solution: Solution, shrink: bool) -> Model:
@@ -129,7 +143,10 @@ def finished(latest: Round, solution: Solution, shrink: bool) -> Model:
     np.fill_diagonal(
         covariance, np.maximum(covariance.diagonal(), model.diffusion.diagonal() * model.dt * 0.02)
     )
-
+    deviations = np.sqrt(covariance.diagonal())  # what missing cells add can take an eigenvalue below zero
+    covariance = (
+        noise.with_least_eigenvalue(unit_diagonal(covariance), 0.0) * deviations * deviations[:, None]
+    )
     shocks = _shocks(latest.sample)
     # A prior of one lasting jump of ten noise levels keeps a few chance reversals from counting.
     lasting, undone = jumps.energies
@@ -147,7 +164,9 @@ def _shocks(sample: Sample) -> Array:
     """An evenly spread sample of the one-step errors, scaled to the typical step."""
     rows, walk, d = sample.rows, sample.walk.filter, sample.size
     lengths = rows.ratios * walk.lengths[rows.bins] / walk.model.dt
-    stepped = np.flatnonzero((lengths > 1 / 3) & (lengths < 3) if np.any((lengths > 1 / 3) & (lengths < 3)) else lengths)
+    stepped = np.flatnonzero(
+        (lengths > 1 / 3) & (lengths < 3) if np.any((lengths > 1 / 3) & (lengths < 3)) else lengths
+    )
     count = min(len(stepped), max(SHOCK_VALUES // d, 64), 2000)
     chosen = stepped[np.linspace(0, len(stepped) - 1, count).astype(np.intp)]
     variances = walk.covariances.diagonal(0, 1, 2)
@@ -160,7 +179,7 @@ def _shocks(sample: Sample) -> Array:
     return shocks
 
 
-def _support(searched: Round, quadratic: Any) -> Mask:
+def _support(searched: Round, quadratic: Quadratic) -> Mask:
     """The entries beside which the others are tested. A rate is among them only if it is evident."""
     support, d = (searched.state.model.coef != 0) | (searched.state.pattern == 0), searched.state.model.size
     persistence = searched.newton.persistence
@@ -200,6 +219,8 @@ def _path_sums(latest: Round, scale: Array) -> PathSums | None:
 
 def _notes(loop: Loop, latest: Round, model: Model, errors: Uncertainty | None) -> list[str]:
     names, data, notes = np.array(loop.panel.names, dtype=object), latest.newton.data, []
+    if loop.request.exact and not model.exact:
+        notes.append("No exact transition fits these data, so the drift is that of Euler's.")
     if model.fast.any():
         notes.append(
             f"Too fast for the step, so that only a lower limit of the rate is known: {listing(list(names[model.fast]))}."

@@ -30,7 +30,9 @@ class Conditional:
         return np.maximum(np.einsum("...k,...k->...", self.estimates, self.pulls), 0)
 
 
-def conditional(loss: Loss, coef: Array, support: Mask, sources: int, lags: int = 1, gradient: Array | None = None) -> Conditional:
+def conditional(
+    loss: Loss, coef: Array, support: Mask, sources: int, lags: int = 1, gradient: Array | None = None
+) -> Conditional:
     """Source j's group is columns j, j + sources, ..., one for each of `lags`.
 
     With a full precision the variance is a product of one factor for the row and one for the column, which
@@ -39,7 +41,9 @@ def conditional(loss: Loss, coef: Array, support: Mask, sources: int, lags: int 
     groups = np.arange(sources)[:, None] + sources * np.arange(lags)
     chosen, support = support[:, groups].any(axis=2), support.copy()
     support[:, groups] = chosen[:, :, None]
-    precisions, steps = partial(loss.gram, support, groups, loss.gradient(coef) if gradient is None else gradient)
+    precisions, steps = partial(
+        loss.gram, support, groups, loss.gradient(coef) if gradient is None else gradient
+    )
     factors = loss.row_scale[:, None]
     if loss.coupled:
         assert loss.precision is not None

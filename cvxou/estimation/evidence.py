@@ -5,9 +5,9 @@ import numpy as np
 from cvxou.checks import Array, Mask
 from cvxou.estimation import noise
 from cvxou.estimation.conditional import Conditional
-from cvxou.estimation.loop import Round
 from cvxou.estimation.debiasing import beside_chosen
 from cvxou.estimation.likelihood import Quadratic
+from cvxou.estimation.loop import Round
 from cvxou.estimation.sample import dots
 from cvxou.linalg import unit_diagonal
 

@@ -83,7 +83,7 @@ def run(
         if t > 0:
             state = X[t - 1]
             for j in range(d if jumps > 0 and ratio > 0 else 0):  # was the last row's jump a bad value?
-                if flags[t - 1, j] == JUMP:
+                if flags[t - 1, j] == JUMP and flags[t - 2, j] != OUTLIER:
                     keeps, size = 1 + move[j, j], E[t - 1, j] - W[t - 1, last + j]
                     back = state[j] - x[j] + (keeps - 1) * size
                     spike = keeps < 0.5 and size * size > 9 * limits[j] * variance[j]
@@ -112,7 +112,7 @@ def run(
             for j in range(d):
                 before[j], unmet[j], e[j] = x[j], False, np.nan
                 if np.isnan(x[j]):
-                    times = 1 / min(max(1 - (1 + move[j, j]) ** 2, 1e-6), 1.0)
+                    times = 1 / min(max(1 - (1 + move[j, j]) ** 2, 0.01), 1.0)
                     x[j], flag[j], absent[doubts], unmet[j] = 0.0, MISSING, j, times > SPAN
                     for a in range(doubts):
                         prior[a, doubts] = prior[doubts, a] = cov[a, doubts] = cov[doubts, a] = 0.0

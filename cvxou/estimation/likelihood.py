@@ -99,9 +99,7 @@ class Likelihood:
             cross = cross + adjustment(model, data, noise, self.start) * shares
         if scatter:  # slow subjects stray further and so count for more, which has the form of Pope's bias
             cross = cross.copy()
-            cross[..., : model.size] -= (
-                scatter * steps.noise[typical] @ pope_bias(model, data, 0) * shares
-            )
+            cross[..., : model.size] -= scatter * steps.noise[typical] @ pope_bias(model, data, 0) * shares
         self.score = data.catch_up[:, None] * product(self.precisions, cross)
         root = data.seen_root * data.catch_up
         self.information = product(root.T, self.precisions, root)

@@ -1,6 +1,5 @@
 """The loop: filter and solve until the two agree."""
 
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,8 +10,8 @@ from cvxou.estimation import pilot
 from cvxou.estimation.filter import Filter
 from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Model, innovation_cov
-from cvxou.estimation.moments import Moments, Pass
-from cvxou.estimation.newton import ROUGH, Estimate, Newton, Penalty, Unfit
+from cvxou.estimation.moments import Pass
+from cvxou.estimation.newton import ROUGH, Estimate, Newton, Penalty
 from cvxou.estimation.regression import levelled, regression
 from cvxou.estimation.request import Request
 from cvxou.estimation.sample import Sample
@@ -20,7 +19,7 @@ from cvxou.estimation.sparsity import product
 from cvxou.estimation.state import State
 from cvxou.estimation.terms import hidden, levels, measurement, memory, season
 
-DEBUG = os.environ.get("DEBUG")
+TOO_FEW = "too few steps are left to fit the drift, once the level and the lags are fitted"
 
 MOST_PASSES = 10
 """For one set of terms."""
@@ -75,17 +74,29 @@ class Loop:
             state = memory.with_lags(state, np.full(d, request.lags), request.lags)
         self.start = season.imposed(state, request.seasons)
 
-    def agree(self, state: State, penalty: Penalty, afresh: bool = False, tol: float = ROUGH) -> Round:
-        """Alternate passes and solutions until the filter runs on the model that its own sums give."""
+    def agree(
+        self,
+        state: State,
+        penalty: Penalty,
+        afresh: bool = False,
+        tol: float = ROUGH,
+        seen: Sample | None = None,
+    ) -> Round:
+        """Alternate passes and solutions until the filter runs on the model that its own sums give.
+
+        Args:
+            afresh: Whether to ignore the state's coefficients, other than for the first pass.
+            seen: That pass, if it has been made.
+        """
         last = np.inf
         for turn in range(MOST_PASSES):
             # While more passes are sure to follow, the Newton steps need be no finer than the last change.
-            walk, loose = self.walk(state), tol == ROUGH and _has_state(state.model)
+            loose = tol == ROUGH and _has_state(state.model)
             fine = np.clip(last, tol, 3) if loose else tol
-            latest = self.solve(walk, walk.over(self.panel), state, penalty, afresh and not turn, fine)
+            seen = self.look(state) if turn or not seen else seen
+            latest = self.solve(seen, state, penalty, afresh and not turn, fine)
             following = self._following(latest)
             change, felt = _distance(state, following, latest)
-            if DEBUG: print("  pass", turn, round(change, 2), round(felt, 2), "nnz", np.count_nonzero(following.model.coef), "fast", following.model.fast.sum())
             # The changes fall geometrically, so the last two say how much is left. Once they stop falling,
             # they are borderline jumps and edges that come and go.
             left = change * min(change / last, 1.0) if turn else np.inf if afresh or loose else change
@@ -98,17 +109,29 @@ class Loop:
         walk = Filter(state.model, self.scale, self.lengths, state.spread)
         return Pass(walk, state.volatility, self.request.continuous, self.span, self.panel.rows)
 
+    def look(self, state: State) -> Sample:
+        """One pass, with nothing fitted to it."""
+        walk = self.walk(state)
+        moments = walk.over(self.panel)
+        if not moments.counts.any():
+            raise ValueError(TOO_FEW)
+        return Sample(self.panel, walk, moments, state, np.broadcast_to(0.0, walk.filter.moves.shape))
+
     def solve(
-        self, walk: Pass, moments: Moments, state: State, penalty: Penalty, afresh: bool = False, tol: float = ROUGH
+        self, seen: Sample, state: State, penalty: Penalty, afresh: bool = False, tol: float = ROUGH
     ) -> Round:
-        """From the sums of a pass, or of several passes with one filter over different rows."""
-        constant = bool(self.request.mean)
-        if not moments.counts.any() or (data := regression(moments, walk.filter, constant)).steps < 1:
-            raise Unfit("too few steps are left to fit the drift, once the level and the lags are fitted")
-        newton = Newton(data, self.known_noise, max(len(state.model.path_centres), constant), self.request.threads)
+        """Fit the state to the sums of a pass."""
+        constant, walk, moments = bool(self.request.mean), seen.walk, seen.moments
+        if (data := regression(moments, walk.filter, constant)).steps < 1:
+            raise ValueError(TOO_FEW)
+        newton = Newton(
+            data, self.known_noise, max(len(state.model.path_centres), constant), self.request.threads
+        )
         estimate = newton(newton.from_scratch(state) if afresh else state, penalty, tol)
-        model = levelled(estimate.state.model, moments, walk.filter, constant)
-        return Round(Sample(self.panel, walk, moments, replace(state, model=model), data.change(estimate.point.moves)), newton, estimate)
+        state = replace(state, model=levelled(estimate.state.model, moments, walk.filter, constant))
+        return Round(
+            Sample(self.panel, walk, moments, state, data.change(estimate.point.moves)), newton, estimate
+        )
 
     def _following(self, latest: Round) -> State:
         """The state for the next pass, with the terms' own parameters and the limit for jumps renewed."""
@@ -143,12 +166,19 @@ def _distance(before: State, after: State, latest: Round) -> tuple[float, float]
     walk, model, data = latest.sample.walk.filter, after.model, latest.newton.data
     moved, covariance = latest.estimate.point.moves - walk.moves, walk.covariances[walk.typical]
     variances, precisions = covariance.diagonal(), latest.estimate.likelihood.precisions
-    drift = np.vdot(product(precisions, moved, data.gram), moved) / max(np.count_nonzero(model.coef), model.size)
-    rest = np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2) * latest.sample.count
+    drift = np.vdot(product(precisions, moved, data.gram), moved) / max(
+        np.count_nonzero(model.coef), model.size
+    )
+    rest = (
+        np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2)
+        * latest.sample.count
+    )
     if before.spread is not None and after.spread is not None:
         rest += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)
     felt = np.inf
-    if not (_has_state(model) or model.baseline.coef.size or len(data.lengths) > 1 or latest.newton.short_paths):
+    if not (
+        _has_state(model) or model.baseline.coef.size or len(data.lengths) > 1 or latest.newton.short_paths
+    ):
         # Such a filter touches the sums only through the cells that it fills in, and those near the cut for jumps.
         filled, mismatch = 1 - data.seen.diagonal().min(), np.vdot(precisions[0], covariance) / model.size - 1
         felt = drift * (NEAR_CUT + filled) ** 2 + filled * max(mismatch, 0) + rest

@@ -151,8 +151,10 @@ class Model:
             return np.ones((self.size, self.size))
         # These are the divided differences of exp(-rate), by which an entry moves the transition.
         held, true = (np.exp(-rates) * exprel(rates - rates[:, None]) for rates in self._decays)
-        stretch = held / true
-        np.fill_diagonal(stretch, np.divide(self.fast_rates, own, out=np.ones(self.size), where=self.fast))
+        stretch = held / np.maximum(true, 1e-300)
+        np.fill_diagonal(
+            stretch, np.divide(self.fast_rates, own, out=np.ones(self.size), where=self.fast & (own != 0))
+        )
         return stretch
 
     @cached_property
@@ -240,6 +242,7 @@ class Model:
 
 def innovation_cov(transitions: Array, noises: Array, variances: Array, typical: int) -> Array:
     """For each length of step, the innovation's covariance under the steady Kalman filter of `typical`."""
+    noises = noises * (1 + 1e-10 * np.eye(len(variances)))  # a long step's may be singular to rounding
     if not variances.any():
         return noises
     measurement, transition = np.diag(variances), transitions[typical]

@@ -124,6 +124,7 @@ class Pass:
     def over(self, panel: Panel) -> Moments:
         return panel.reduce(self, "Filtering", lead=LEAD + self.filter.model.lags)
 
+    @np.errstate(over="raise", invalid="raise")
     def __call__(self, chunk: Chunk) -> Moments:
         model, result, own = self.filter.model, self.filter(chunk), slice(chunk.lead, None)
         d, bins, ratios = model.size, result.bins[own], result.ratios[own]
@@ -196,7 +197,10 @@ class Pass:
         innovations, inverses = result.design[:, -d:], 1 / self.filter.covariances.diagonal(0, 1, 2)
         weights = inverses[0] if len(inverses) == 1 else inverses[result.bins]
         total = np.einsum("...j,...j,...j->...", innovations, innovations, weights) / ratios
-        rows, kinds = np.divmod(flagged := np.flatnonzero(result.flags > 0), d)[0], result.flags.ravel()[flagged]
+        rows, kinds = (
+            np.divmod(flagged := np.flatnonzero(result.flags > 0), d)[0],
+            result.flags.ravel()[flagged],
+        )
         total += np.bincount(rows, np.where(kinds == kalman.MISSING, 1.0, kalman.CUT**2), len(total))
         return np.where(result.ratios > 0, total / d, 1.0)
 
@@ -206,7 +210,9 @@ class Pass:
         rows, series = np.divmod(flagged := np.flatnonzero(flags > 0), d)
         kinds, raw, clean = flags.ravel()[flagged], result.residuals[own], result.design[own, -d:]
         outliers, squares = np.bincount(series[kinds == kalman.OUTLIER], minlength=d), raw[rows, series] ** 2
-        energies = [np.bincount(series[kinds == k], squares[kinds == k], d) for k in (kalman.JUMP, kalman.OUTLIER)]
+        energies = [
+            np.bincount(series[kinds == k], squares[kinds == k], d) for k in (kalman.JUMP, kalman.OUTLIER)
+        ]
         rows, series = rows[kinds == kalman.JUMP], series[kinds == kalman.JUMP]
 
         # A jump is what its cell holds beyond the innovation. A step that does not count is all jump.
@@ -219,7 +225,10 @@ class Pass:
         total, rest = rest.sum(axis=0) + np.bincount(cells[1], excess, d), rest / roots[whole, None]
         square = rest.T @ rest
         if len(excess):
-            spikes = csr_array((excess / roots[cells[0]], cells[1], cells[0].searchsorted(np.arange(len(used) + 1))), raw.shape)
+            spikes = csr_array(
+                (excess / roots[cells[0]], cells[1], cells[0].searchsorted(np.arange(len(used) + 1))),
+                raw.shape,
+            )
             square += (spikes.T @ spikes).toarray()
 
         # Among this many steps, noise alone seldom passes sqrt(2 log rows) levels.

@@ -32,10 +32,6 @@ DIVERGED = 1000
 """No sound model leaves errors whose variance is this many times a random walk's."""
 
 
-class Unfit(ValueError):
-    """The data cannot bear this model."""
-
-
 @dataclass(frozen=True)
 class Penalty:
     """lam times a weighted norm."""
@@ -77,7 +73,9 @@ class Newton:
         for sums in [replace(data, panel=None)] + [data] * (5 if data.panel else 0):
             square = data.residual_square(-data.lengths[:, None, None] * own)[short].sum(axis=0).diagonal()
             latest = replace(euler, coef=own, diffusion=np.diag(square / (data.dof @ short * step) + 1e-12))
-            quadratic = Likelihood(sums, State(latest, state.pattern, None), short).quadratic(Point(latest, data.lengths))
+            quadratic = Likelihood(sums, State(latest, state.pattern, None), short).quadratic(
+                Point(latest, data.lengths)
+            )
             loss = replace(quadratic, coupled=False).loss(self.least_ridge)
             own = minimise(loss, np.where(state.pattern == 0, 0.0, np.inf), quadratic.coef) / quadratic.units
         left = data.residual_square(-data.lengths[:, None, None] * own)[short].sum(axis=0).diagonal()
@@ -86,7 +84,9 @@ class Newton:
         weights[:, : model.size] *= self.persistence.spurious
         euler = replace(euler, coef=minimise(loss, weights, own * quadratic.units) / quadratic.units)
         # Large edges that cancel in Euler's transition need not do so in the exact one.
-        starts = [start.logarithm(replace(model, coef=coef), step, data.dof @ short) for coef in (euler.coef, own)]
+        starts = [
+            start.logarithm(replace(model, coef=coef), step, data.dof @ short) for coef in (euler.coef, own)
+        ]
         with np.errstate(over="ignore", invalid="ignore"):
             misfit = data.residual_square(Point(starts[0], data.lengths).moves)[short].sum(axis=0).diagonal()
         return replace(state, model=starts[0 if np.all(misfit <= 4 * square) else 1])
@@ -111,7 +111,10 @@ class Newton:
                 with np.errstate(over="ignore", invalid="ignore"):
                     after = Point(replace(model, coef=coef / units), data.lengths, midpoint)
                     rise = likelihood.rise(point, after)
-                if rise + _size(penalty, weights, coef) - _size(penalty, weights, before) < 0.1 or ridge > 1e30:
+                if (
+                    rise + _size(penalty, weights, coef) - _size(penalty, weights, before) < 0.1
+                    or ridge > 1e30
+                ):
                     break
                 ridge = 4 * ridge if 0.01 < ridge < 1000 else max(100 * ridge, 1e-4)
                 loss = quadratic.loss(ridge)
@@ -147,7 +150,7 @@ class Newton:
         estimate, errors = noise.diffusion(model, self.data, moves)
         steady = self.data.increment_var + model.shock_cov.diagonal()
         if not np.all(estimate.diagonal() * model.dt < DIVERGED * steady):
-            raise Unfit("the fit diverged under the exact transition; try transition='euler'")
+            raise FloatingPointError("the Newton steps diverged")
         # In short paths the noise's correlations and the drift's symmetric part are estimated together.
         together = self.short_paths and self.data.steps > 10 * model.size
         return noise.positive(estimate, errors) if together else noise.shrunk(estimate, errors)

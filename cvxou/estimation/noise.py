@@ -51,10 +51,12 @@ def diffusion(model: Model, data: Regression, moves: Array) -> tuple[Array, Arra
         rates = np.maximum(np.abs(halves + halves[:, None]), 1e-6)
         error = product(back, error, back.T) * (rates / np.sinh(rates))
     estimate = model.diffusion + (error + error.T) / (2 * step)
-    least = FLOOR * model.shock_cov.diagonal() / model.dt + 0.02 * total.diagonal() / step
+    least = FLOOR * model.shock_cov.diagonal() / model.dt + 0.02 * np.abs(total.diagonal()) / step
     np.fill_diagonal(estimate, np.maximum(estimate.diagonal(), least))
     hidden = total.diagonal() / np.maximum(seen.diagonal(), 0.02 * total.diagonal() + 1e-300)
-    return estimate, np.maximum(hidden, 1) / np.maximum(data.seen.diagonal(), 0.05) / np.sqrt(max(count - 4, 1))
+    return estimate, np.maximum(hidden, 1) / np.maximum(data.seen.diagonal(), 0.05) / np.sqrt(
+        max(count - 4, 1)
+    )
 
 
 def shrunk(covariance: Array, errors: Array) -> Array:

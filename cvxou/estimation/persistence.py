@@ -63,4 +63,6 @@ def unit_root_tests(data: Regression, means: int) -> Persistence:
     square = np.sum(data.residual_square(0 * data.moves)[short].diagonal(0, 1, 2) / lengths, axis=0)
     noise = np.maximum(square - falls**2 / own, 1e-12 * square) / max(data.dof @ short - 1, 1)
     statistics = falls / np.sqrt(np.maximum(own * noise, 1e-300))
-    return Persistence(statistics if means else MEAN + SPREAD * (statistics - NO_MEAN), bool(means), data.steps)
+    return Persistence(
+        statistics if means else MEAN + SPREAD * (statistics - NO_MEAN), bool(means), data.steps
+    )

@@ -81,7 +81,9 @@ def adaptive_weights(
     return weights
 
 
-def _likely_edges(found: Conditional, sizes: Array, chance: Array, edges: Mask, steps: float) -> tuple[tuple[Index, ...], Array]:
+def _likely_edges(
+    found: Conditional, sizes: Array, chance: Array, edges: Mask, steps: float
+) -> tuple[tuple[Index, ...], Array]:
     """The targets and sources of the likely edges, and the weights that take them to their posterior means."""
     d, lags = sizes.shape
     sizes = (sizes * _lag_profile(found, sizes, edges) if lags > 1 else sizes)[:, None]
@@ -93,11 +95,18 @@ def _likely_edges(found: Conditional, sizes: Array, chance: Array, edges: Mask, 
     power[strong] = np.maximum(power[strong], 1e-12)
     squares[strong] = (parts[strong][:, None] @ turn)[:, 0] ** 2 / power[strong]
     probability = np.zeros((d, d))
-    probability[edges], slab = posterior((squares / chance[..., None])[edges], (power / chance[..., None])[edges])
+    probability[edges], slab = posterior(
+        (squares / chance[..., None])[edges], (power / chance[..., None])[edges]
+    )
     likely = np.nonzero(probability > UNLIKELY)
-    shares = probability[likely] * np.minimum((logit(probability[likely]) - logit(UNLIKELY)) / max(-logit(UNLIKELY), FADE / np.sqrt(steps)), 1)
+    shares = probability[likely] * np.minimum(
+        (logit(probability[likely]) - logit(UNLIKELY)) / max(-logit(UNLIKELY), FADE / np.sqrt(steps)), 1
+    )
     slabs = np.eye(lags) / (slab * sizes[likely[0]] ** 2)
-    means = shares[:, None] * np.linalg.solve(found.precisions[likely] + slabs, found.pulls[likely][..., None])[..., 0]
+    means = (
+        shares[:, None]
+        * np.linalg.solve(found.precisions[likely] + slabs, found.pulls[likely][..., None])[..., 0]
+    )
     pulls = found.pulls[likely] - np.vecdot(found.precisions[likely], means[:, None])
     return likely, np.maximum(pulls * np.sign(means), 1e-3)
 

@@ -31,7 +31,9 @@ def lagged_scores(evidence: Evidence) -> Array:
         odds = coef @ design
         share = expit(odds)
         curvature = (design * (share * (1 - share))) @ design.T + np.eye(len(coef))
-        coef += np.clip(np.linalg.solve(curvature, design @ (expit(own + odds) - share) + prior - coef), -1, 1)
+        coef += np.clip(
+            np.linalg.solve(curvature, design @ (expit(own + odds) - share) + prior - coef), -1, 1
+        )
     result[off] = np.logaddexp(0, own + coef @ design)
     return result
 

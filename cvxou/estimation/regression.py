@@ -68,7 +68,11 @@ def regression(moments: Moments, walk: Filter, constant: bool) -> Regression:
     values, vectors = np.linalg.eigh(products[:, level, level])
     kept = values > 1e-9 * values[:, -1:]
     loadings = products[:, :, level] @ vectors / np.sqrt(np.where(kept, values, np.inf))[:, None, :]
+    squares, columns = products.diagonal(0, 1, 2), np.arange(products.shape[1])
     products = products - loadings @ loadings.mT
+    products[:, columns, columns] += (
+        1e-13 * squares
+    )  # so that rounding leaves no column with less than nothing
     paths = moments.panel.lengths[0].sum()
     dof = np.maximum(counts * (1 - max(paths - 1, 0) / counts.sum()) - kept.sum(axis=1), 0)
 

@@ -85,7 +85,9 @@ class Sample:
         """The innovations under the fitted state, weighted as in the design."""
         design, (count, d, p) = self.rows.design, self.change.shape
         errors = design[:, -d:].copy()
-        for change, rows in zip(self.change.astype(np.float32), rows_by_bin(self.rows.bins, count), strict=True):
+        for change, rows in zip(
+            self.change.astype(np.float32), rows_by_bin(self.rows.bins, count), strict=True
+        ):
             errors[rows] -= design[rows, :p] @ change.T
         return self.centred(errors)
 
@@ -93,7 +95,9 @@ class Sample:
         """Some of the innovations with their jumps, unweighted; NaN where there is none."""
         piece, ones = self.rows, self.ones[rows]
         weights = piece.ratios[rows].astype(np.float32) / np.where(ones > 0, ones, np.inf)
-        return piece.residuals[rows] + (self.errors[rows] - piece.design[rows, -self.size :]) * weights[:, None]
+        return (
+            piece.residuals[rows] + (self.errors[rows] - piece.design[rows, -self.size :]) * weights[:, None]
+        )
 
     @cached_property
     def levels(self) -> Array:
@@ -149,7 +153,9 @@ class Sample:
         if lag not in self._autocorrelations:
             count, expected = self.pairs(lag)
             products = (self.white[lag:].T @ self.white[:-lag]).astype(float)
-            self._autocorrelations[lag] = (products - expected * np.eye(self.size)) / np.sqrt(count * self.clustering)
+            self._autocorrelations[lag] = (products - expected * np.eye(self.size)) / np.sqrt(
+                count * self.clustering
+            )
         return self._autocorrelations[lag]
 
     @cached_property

@@ -1,14 +1,16 @@
 """Which model to fit: add the terms that the innovations call for, and then apply the user's penalty."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cvxou.convex.problem import Problem
 from cvxou.estimation import tuning
-from cvxou.estimation.loop import DEBUG, Loop, Round
-from cvxou.estimation.newton import Penalty, Unfit
-from cvxou.estimation.sample import Check
+from cvxou.estimation.loop import Loop, Round
+from cvxou.estimation.newton import Penalty
+from cvxou.estimation.regression import levelled
+from cvxou.estimation.sample import Check, Sample
 from cvxou.estimation.state import State
 from cvxou.estimation.terms import MODULES, memory
 
@@ -30,29 +32,64 @@ class Search:
         return any(check.rejected for check in self.checks.values())
 
 
-def search(loop: Loop) -> Search:
+@np.errstate(over="raise", invalid="raise", divide="raise")
+def fitted(loop: Loop) -> tuple[Search, tuple[Round, Penalty, str]]:
+    """`search`, and then `penalised`. Some transitions have no logarithm, so Euler's is the last resort."""
+    for exact in dict.fromkeys([loop.request.exact, False]):
+        with suppress(FloatingPointError, np.linalg.LinAlgError):
+            found = search(loop, replace(loop.start, model=replace(loop.start.model, exact=exact)))
+            return found, penalised(loop, found)
+    raise ValueError("the fit diverged: these data have too few complete rows for this many free entries")
+
+
+def search(loop: Loop, start: State) -> Search:
     """Forward selection, by each term's own test."""
     allowed = {*loop.request.terms, "correlation"}
-    found, before_noise = _grown(loop, loop.agree(loop.start, Penalty(), afresh=True), allowed)
+    seen, known = _baseline(loop, start, allowed)
+    latest = loop.agree(seen.state, Penalty(), afresh=True, seen=seen)
+    found, before_noise = _grown(
+        loop, latest, allowed, known if latest.sample.moments is seen.moments else {}
+    )
     # Memory can stand for measurement noise, and the two together are hardly identified, so they compete.
     if before_noise and "memory" in allowed and (state := memory.propose(before_noise.sample)):
         rival = _tried(loop, before_noise, "memory", state)
         if rival and _akaike(rival) < _akaike(found.latest):
-            found = _grown(loop, rival, allowed)[0]
-    if DEBUG: print({k: (round(c.statistic, 2), float("%.2g" % c.p_value)) for k, c in found.checks.items() if c.rejected})
+            found = _grown(loop, rival, allowed, {})[0]
     return found
 
 
-def _grown(loop: Loop, latest: Round, allowed: set[str]) -> tuple[Search, Round | None]:
+def _baseline(loop: Loop, state: State, allowed: set[str]) -> tuple[Sample, dict[str, Check]]:
+    """Seasons, a trend and shifts, whose tests need no drift. One that was fitted first would chase them.
+
+    Among several paths, a trend or a shift must wait until the paths' own levels have been tested.
+    """
+    names = ["season", "trend", "shift"] if len(loop.panel.path_starts) == 1 else ["season"]
+    seen = loop.look(state)
+    for additions in range(MOST_ADDITIONS + 1):
+        if state.model.baseline.coef.size:
+            model = levelled(state.model, seen.moments, seen.walk.filter, bool(loop.request.mean))
+            seen = loop.look(replace(state, model=model))
+        checks = {name: MODULES[name].check(seen) for name in names}
+        wanted = (
+            name for name in names if checks[name].rejected and name in allowed and additions < MOST_ADDITIONS
+        )
+        if not (larger := next(filter(None, (MODULES[name].propose(seen) for name in wanted)), None)):
+            break
+        seen, state = loop.look(larger), larger
+    return seen, checks
+
+
+def _grown(
+    loop: Loop, latest: Round, allowed: set[str], checks: dict[str, Check]
+) -> tuple[Search, Round | None]:
     """Add terms one at a time. Also return the round before measurement noise entered, if it did."""
     before_noise = None
     for additions in range(MOST_ADDITIONS + 1):
-        checks: dict[str, Check] = {}
+        checks = {} if additions else checks
         for name, term in MODULES.items():
-            checks[name] = term.check(latest.sample)
+            checks[name] = checks.get(name) or term.check(latest.sample)
             wanted = checks[name].rejected and name in allowed and additions < MOST_ADDITIONS
             if wanted and (state := term.propose(latest.sample)):
-                if DEBUG: print("add", name, checks[name], term.describe(state, loop.panel))
                 break
         else:
             break
@@ -69,9 +106,9 @@ def _tried(loop: Loop, latest: Round, name: str, state: State) -> Round | None:
     afresh = name != "volatility" and not state.model.measurement_var.any()
     try:
         if name == "subjects":  # it changes nothing in the filter
-            return loop.solve(latest.sample.walk, latest.sample.moments, state, Penalty())
+            return loop.solve(latest.sample, state, Penalty())
         return loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
-    except (Unfit, np.linalg.LinAlgError):
+    except (ValueError, FloatingPointError):
         return None
 
 
@@ -79,7 +116,10 @@ def _akaike(latest: Round) -> float:
     """Akaike's criterion, from each series' raw one-step errors."""
     model, sizes = latest.state.model, latest.sample.moments.sizes
     fitted = (model.coef, model.measurement_var, model.baseline.coef, model.drivers.loadings)
-    return float(sizes[4] @ np.log(latest.raw_errors / sizes[4].clip(1) + 1e-300) + 2 * sum(map(np.count_nonzero, fitted)))
+    return float(
+        sizes[4] @ np.log(latest.raw_errors / sizes[4].clip(1) + 1e-300)
+        + 2 * sum(map(np.count_nonzero, fitted))
+    )
 
 
 def penalised(loop: Loop, found: Search) -> tuple[Round, Penalty, str]:
@@ -110,11 +150,10 @@ def _against_empirical_null(loop: Loop, latest: Round) -> Round:
 
     Otherwise the typical pair does have an edge, and only the standard errors use that null.
     """
-    state, sample = replace(latest.state, empirical_null=True), latest.sample
-    sparser = loop.solve(sample.walk, sample.moments, state, Penalty())
+    state = replace(latest.state, empirical_null=True)
+    sparser = loop.solve(latest.sample, state, Penalty())
     gains = [
         tuning.without_edges(fit.loss.gram, fit.state.model.coef * fit.units, state.pattern == 0)[1].sum()
         for fit in (sparser.estimate, latest.estimate)
     ]
-    if DEBUG: print("EN", gains)
     return sparser if gains[0] >= gains[1] / 3 else latest

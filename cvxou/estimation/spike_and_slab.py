@@ -61,5 +61,8 @@ def _fit(squares: Array, power: Array, weights: Array, some: float, none: float,
                 expected += weights[n] * probability[n]
                 moment += weights[n] * probability[n] * size / parts
         if turn < TURNS:
-            share, variance = (expected + some) / (count + some + none), max(variance * moment / expected, least)
+            share, variance = (
+                (expected + some) / (count + some + none),
+                max(variance * moment / expected, least),
+            )
     return variance

@@ -30,7 +30,10 @@ def criterion_path(problem: Problem, steps: float) -> Iterator[tuple[float, floa
     """
     coef, values, count = np.zeros_like(problem.cross), [], steps * len(problem.cross)
     for lam in LAMS.tolist():
-        coef = solve(problem, lam, 1e-7, start=coef, threads=1).coef
+        if problem.penalty == "lasso":
+            coef = minimise(problem.loss, problem.weights * lam, coef, rounds=10)
+        else:
+            coef = solve(problem, lam, 1e-5, start=coef, threads=1).coef
         sizes = np.abs(coef[problem.penalised & (coef != 0)])
         dof = np.sum(problem.free) + len(np.unique(sizes.round(9)) if problem.penalty == "slope" else sizes)
         values.append(float(problem.loss.value(coef)) + dof * count / max(count - dof - len(coef), 1))

@@ -50,7 +50,9 @@ def uncertainty(
     inflation = 1 / ratio
     inflation[:, :d] *= _sandwich(latest, quadratic, common[:d], failed)
     inflation[:, :d] *= np.where(common[:d] | np.eye(d, dtype=bool), 1.0, persistence.spurious)
-    squares = (found.chi_squares if lags > 1 else result[:, :d] ** 2 / found.variance[:, :d]) / inflation[:, :d]
+    squares = (found.chi_squares if lags > 1 else result[:, :d] ** 2 / found.variance[:, :d]) / inflation[
+        :, :d
+    ]
     if failed:
         excess = null_variance(squares, lags)
         squares, inflation[:, :d] = squares / excess, inflation[:, :d] * excess

@@ -20,7 +20,7 @@ from cvxou.data import Chunk, Panel
 from cvxou.estimation.model import Model
 from cvxou.estimation.moments import LEAD, Moments, Pass
 from cvxou.estimation.regression import regression
-from cvxou.estimation.search import penalised, search
+from cvxou.estimation.search import fitted
 from cvxou.estimation.start import with_fast
 from cvxou.fitting import Choices, fit
 from cvxou.history.walk import one_path, shown
@@ -115,7 +115,7 @@ def _run(panel: Panel, choices: Choices, starts: range, window: int) -> Iterator
     loop = choices.loop(panel.window(starts[0], starts[0] + window), prune=True)
     kept = np.isin(panel.names, loop.panel.names)
     panel = panel if kept.all() else panel.without(np.flatnonzero(~kept))
-    latest, penalty, _ = penalised(loop, search(loop))
+    latest, penalty, _ = fitted(loop)[1]
     walk, ends = loop.walk(latest.state), [start + window for start in starts]
     blocks = list(_sums(walk, panel, [*starts[1:], ends[0]]))
     tails = list(accumulate(reversed(blocks), lambda later, block: block + later))

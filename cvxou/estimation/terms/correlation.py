@@ -21,12 +21,18 @@ TEST = "predictable common moves"
 def check(sample: Sample) -> Check:
     """The score test of the innovations' first principal component against the levels and the last increments."""
     model, d = sample.state.model, sample.size
-    if not (sample.state.correlated and sample.correlated) or model.drivers.effect.size or sample.count < 3 * d:
+    if (
+        not (sample.state.correlated and sample.correlated)
+        or model.drivers.effect.size
+        or sample.count < 3 * d
+    ):
         return Check()
     common = sample.innovations @ np.linalg.eigh(unit_diagonal(model.diffusion))[1][:, -1].astype(np.float32)
     levels = sample.centred(sample.rows.design[:, : min(model.lags, 2) * d]).astype(float)
     gram = levels.T @ levels
-    statistic = float(np.sum(factor(gram).whiten(common[None] @ levels) ** 2) / np.mean(common[sample.rows.used] ** 2))
+    statistic = float(
+        np.sum(factor(gram).whiten(common[None] @ levels) ** 2) / np.mean(common[sample.rows.used] ** 2)
+    )
     if statistic < 2 * len(gram):  # by Akaike's criterion, following the common moves would gain nothing
         return Check(statistic / len(gram), 1.0)
     # On a short path the correlations gain little, so the size of the test is d / steps if that is larger.
@@ -40,4 +46,6 @@ def propose(sample: Sample) -> State:
 def describe(state: State, panel: Panel) -> str:
     if state.correlated:
         return ""
-    return "The series' common moves follow many of them a little, so each series was fitted by its own errors."
+    return (
+        "The series' common moves follow many of them a little, so each series was fitted by its own errors."
+    )

@@ -35,7 +35,9 @@ def _edge(ratio: float) -> float:
 
     It is the least value of the inverse Stieltjes transform (Silverstein and Choi, 1995).
     """
-    window = 2 * np.cos(np.outer(np.linspace(0, 2 * np.pi, 64, endpoint=False), np.arange(CROSS_LAGS) + 1)).sum(axis=1)
+    window = 2 * np.cos(
+        np.outer(np.linspace(0, 2 * np.pi, 64, endpoint=False), np.arange(CROSS_LAGS) + 1)
+    ).sum(axis=1)
     points = np.geomspace(1e-4, 0.99, 200) / (ratio * window.max())
     return float(np.min(1 / points + np.mean(window / (1 - ratio * np.outer(points, window)), axis=1)))
 
@@ -55,13 +57,19 @@ def propose(sample: Sample) -> State | None:
     """Only for what looks like a driver. The rest is left to the memory."""
     total, present = _between(sample), len(sample.state.model.drivers.effect)
     values, vectors = np.linalg.eigh(total + total.T)
-    vector, by_lag = vectors[:, -1], np.array([sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)])
+    vector, by_lag = (
+        vectors[:, -1],
+        np.array([sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)]),
+    )
     own = 2 * np.linalg.norm(by_lag.sum(axis=0).diagonal()) / np.sqrt(CROSS_LAGS)
     # A driver's autocorrelation is positive at every lag, symmetric, and shared by three series or more.
     persists, shared = np.all(by_lag @ vector @ vector > 0), np.sum(vector**4) < 1 / 3
     dominant = values[-1] > max(-values[0], np.linalg.norm(total - total.T, 2), own)
     # A missing driver distorts the lesser eigenvalues, so the count at most doubles, by those near the top one.
-    count = min(present + int(np.clip(np.sum(values > 0.7 * values[-1]), 1, max(present, 1))), sample.size // SERIES_PER_DRIVER)
+    count = min(
+        present + int(np.clip(np.sum(values > 0.7 * values[-1]), 1, max(present, 1))),
+        sample.size // SERIES_PER_DRIVER,
+    )
     return refined(sample, count) if persists and shared and dominant and count > present else None
 
 

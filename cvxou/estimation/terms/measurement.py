@@ -30,7 +30,10 @@ def check(sample: Sample) -> Check:
     # The pooled score is divided by its own spread, which allows for correlated noise.
     scores, rows = -(echo.slopes / echo.errors)[able], sample.innovations[:, able]
     overlap = np.sum(np.einsum("tj,tj->t", rows[1:], rows[:-1]).astype(float) ** 2) / sample.pairs(1)[0]
-    return any_or_all(scores / np.sqrt(sample.clustering.diagonal()[able]), scores.sum() / np.sqrt(max(overlap, len(scores))))
+    return any_or_all(
+        scores / np.sqrt(sample.clustering.diagonal()[able]),
+        scores.sum() / np.sqrt(max(overlap, len(scores))),
+    )
 
 
 def propose(sample: Sample) -> State | None:

@@ -84,12 +84,18 @@ def _orders(sample: Sample, most: int) -> Index:
     levels, increments = rows.states[most - 1 : -1].T, np.diff(rows.states[:-1], axis=0).T.copy()
     past = np.empty((most + 2, len(usable)), np.float32)
     for series in range(sample.size if count > 2 * most else 0):
-        past[0], past[1], past[-1] = 1, levels[series] - levels[series].mean(), sample.innovations[most:, series]
+        past[0], past[1], past[-1] = (
+            1,
+            levels[series] - levels[series].mean(),
+            sample.innovations[most:, series],
+        )
         past[2:-1] = sliding_window_view(increments[series], len(usable))[::-1]
         past *= usable
         products = (past @ past.T).astype(float)
         lower = np.linalg.cholesky(products + np.diag(1e-5 * products.diagonal() + 1e-30))
-        deviances = count * np.log(np.cumsum(lower[-1, ::-1] ** 2)[::-1][2:]) / sample.clustering[series, series]
+        deviances = (
+            count * np.log(np.cumsum(lower[-1, ::-1] ** 2)[::-1][2:]) / sample.clustering[series, series]
+        )
         criteria[series] = deviances + 2 * orders * count / (count - orders - 3)
     return criteria[:, : criteria.sum(axis=0).argmin() + 1].argmin(axis=1) + 1
 

@@ -88,7 +88,9 @@ class Spectrum:
                 result = Check(float(ratios.mean()), min(4 * len(frequencies) * min(tails), 1.0))
                 found.append((float(frequencies[k]), result, known))
         # An expected line comes first, because it needs no frequency to be estimated.
-        return min(found, key=lambda line: (not (line[2] and line[1].rejected), line[1].p_value, -line[1].statistic))
+        return min(
+            found, key=lambda line: (not (line[2] and line[1].rejected), line[1].p_value, -line[1].statistic)
+        )
 
     def remove(self, frequency: float) -> None:
         angles = 2 * np.pi * self.step * frequency * np.arange(len(self.grid))

@@ -35,9 +35,7 @@ def path_sums(sample: Sample) -> PathSums | None:
         steps, squares = totals[:, 0], totals[:, 1 : d + 1]
         gram, cross = totals[:, d + 1 :].reshape(count, 2, d, d).swapaxes(0, 1)
         # What all the paths share is the pooled fit's business, and holds their common small-sample bias.
-        cross = cross - np.multiply.outer(
-            steps > 1, cross[steps > 1].mean(axis=0) if np.any(steps > 1) else 0
-        )
+        cross[steps > 1] -= cross[steps > 1].sum(axis=0) / max(np.sum(steps > 1), 1)
         half = walk.model.steps(np.array([walk.model.dt / 2])).transition[0]
         back = np.linalg.inv(half)
         variances = squares / np.maximum(steps - 1, 1)[:, None] * back.diagonal() ** 2
@@ -76,6 +74,8 @@ def _spread(sample: Sample) -> tuple[float, float, float]:
     scale = np.maximum(expected.sum(axis=0), 1e-300) * (count - 1) / count
     parts, rank = np.mean((squares - expected) / scale, axis=1), np.einsum("pii->", shares)
     overlap = np.sum(np.square(sample.innovations.T @ sample.innovations / sample.count)) / sample.size**2
+    if not rank > 0:
+        return np.nan, np.nan, np.nan
     effect = float(np.mean(squares.sum(axis=0) / scale))
     # Heavy tails widen the spread of the paths' parts. So does the effect itself, which is divided out.
     error = max(np.sqrt(2 * overlap / (rank * (count - 1))), parts.std() * np.sqrt(count) / max(effect, 1))
