@@ -100,13 +100,23 @@ def assess(problem: Problem, lams: Array, coefs: Array, gradients: Array | None 
         residuals += gradients
         pulls = inner(coefs, residuals, places) + inner(steps, residuals)
     duals = norm.dual(residuals, float(lams[0]) if len(lams) == 1 else 0.0)
-
-    solutions, growth, depth, floor = [], math.sqrt(problem.cross.size), problem.depth_bound, problem.floor
     terms = np.array([lams, norm.value(coefs, places), slopes, linears, squares, gains, pulls, duals])
+    return from_terms(problem, coefs, terms)
+
+
+def from_terms(problem: Problem, coefs: Array, terms: Array) -> list[Solution]:
+    """The bound in `assess`, from a column for each matrix.
+
+    The rows are lam, P(B), <B, gradient>, <B, cross>, <B * B, the Hessian's diagonal>, f(B) - f(B'), <R, B'>,
+    and the dual norm of R.
+    """
+    loss = problem.loss
+    solutions, growth, depth, floor = [], math.sqrt(problem.cross.size), problem.depth_bound, problem.floor
     for k, (lam, size, slope, linear, square, gain, pull, dual) in enumerate(terms.T.tolist()):
         value, penalty = (slope + linear) / 2, lam * size
         if lam == 0:  # every entry is free, so the excess is known outright
-            excess = -float(inner(problem.unpenalised_step(gradients[k]), gradients[k])) / 2
+            gradient = loss.gradient(coefs[k])
+            excess = -float(inner(problem.unpenalised_step(gradient), gradient)) / 2
         else:
             t = 1.0 if dual <= lam else lam / dual
             above = max(value - gain + loss.depth, 0) + floor * loss.depth

@@ -12,6 +12,8 @@ from cvxou.convex.problem import Problem, check_problem
 from cvxou.runtime import ordered_map, serial_blas, thread_count
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.follower import Follower, refined
+from cvxou.solvers.path_gaps import assess_path
+from cvxou.solvers.simd import LANES
 
 THREADED_ENTRIES = 150**2
 """Below this many entries, threads cost more than they save."""
@@ -133,6 +135,8 @@ def _separate_rows(
     if problem.precision is not None:
         cross, weights = cross / problem.loss.row_scale[:, None], weights / problem.loss.row_scale[:, None]
     coefs = solve_rows(problem.gram, cross, weights, lams, start, threads=threads, rounds=max_iter)
+    if len(lams) > 1 and problem.size >= LANES and problem.weights is None and problem.precision is None:
+        return assess_path(problem, lams, coefs)
     batch = max(2**16 // problem.cross.size, 1)  # as many as fit in cache
     batches = ordered_map(
         lambda n: assess(problem, lams[n : n + batch], coefs[n : n + batch]),

@@ -8,12 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cvxou import Problem, certify, solve, solve_path
+from cvxou.convex.certificate import assess
 from cvxou.convex.loss import Loss
 from cvxou.solvers import follower
 from cvxou.solvers.active_set import solve_rows
 from cvxou.solvers.coupled import Coupled
 from cvxou.solvers.descent import descend
 from cvxou.solvers.exact import finish
+from cvxou.solvers.path_gaps import assess_path
 from cvxou.solvers.splitting import Splitting
 from cvxou.solvers.working_set import Iterate, WorkingSet
 
@@ -102,3 +104,17 @@ def test_coupled_steps_converge_for_any_cross(q):
     method = Coupled(Loss(problem.gram, np.zeros(problem.shape), problem.precision))
     rounds = list(islice(method.steps(problem.cross, 0.1 * problem.weights, np.ones(problem.shape)), 14))
     assert rounds[-1][1] < 1e-7 and certify(problem, 0.1, rounds[-1][0]).gap < 1e-8
+
+
+@pytest.mark.parametrize(("q", "p"), [(1, 16), (3, 45), (70, 64), (5, 101)])
+def test_the_one_pass_certificate_judges_any_path_as_the_general_one_does(q, p):
+    drawn, rng = draw(q, q, p), np.random.default_rng(p)
+    problem = Problem(drawn.gram, drawn.cross)
+    lams = problem.lam_max * np.geomspace(1, 0.01, 6)
+    coefs = np.array([solution.coef for solution in solve_path(problem, lams)])
+    coefs[1::2] += 0.1 * rng.normal(size=(3, q, p)) * (rng.random((3, q, p)) < 0.1)
+    coefs[4, -1, -1] += 0.1
+    for fast, general in zip(assess_path(problem, lams, coefs), assess(problem, lams, coefs), strict=True):
+        assert (fast.objective, fast.gap) == pytest.approx((general.objective, general.gap), 1e-10, 1e-13)
+    coefs[2, 0, 0] = np.nan
+    assert assess_path(problem, lams, coefs)[2].gap == np.inf
