@@ -99,9 +99,16 @@ def factor(matrix: Array, name: str = "the matrix", root: Array | None = None) -
 
 
 def thin_eigh(root: Array) -> tuple[Array, Array]:
-    """The eigenvalues and vectors of root root' on the span of `root`."""
-    vectors, sizes, _ = np.linalg.svd(root, full_matrices=False)
-    return sizes**2, vectors
+    """The eigenvalues and vectors of root root' on the span of `root`.
+
+    Those of the small root' root lead to them cheaply, but with an error that grows with its condition.
+    """
+    vectors = root @ np.linalg.eigh(root.T @ root)[1]
+    values = np.einsum("ij,ij->j", vectors, vectors)
+    if ((values > 1e-20 * values.max()) & (values < 1e-6 * values.max())).any():
+        vectors, sizes, _ = np.linalg.svd(root, full_matrices=False)
+        return sizes**2, vectors
+    return values, vectors / np.sqrt(np.where(values > 0, values, 1.0))
 
 
 def _thin_root(scaled: Array) -> Array | None:
@@ -147,7 +154,8 @@ def sparse_places(coefs: Array) -> Index | None:
     """The flat places of the non-zeros, if the matrices are large and sparse enough for that to pay."""
     if coefs.size * coefs.shape[-1] < 4e6:
         return None
-    places = np.empty(coefs.size // 12 + 64, np.intp)
+    rows = coefs.size // coefs.shape[-1]  # BLAS gains on the sparse product only as the rows grow in number
+    places = np.empty(coefs.size // min(1 + rows, 12) + 64, np.intp)
     count = compiled(_nonzeros)(coefs.ravel(), places)
     return places[:count] if count >= 0 else None
 

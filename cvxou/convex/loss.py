@@ -41,7 +41,7 @@ class Loss:
     def whitened_cross(self) -> Array:
         """`cross` as it would be if the precision were the identity."""
         if self.coupled:
-            return self.precision_factor.root @ self.cross
+            return self.precision_factor.whiten(self.cross.T).T
         return self.cross if self.precision is None else self.cross / np.sqrt(self.row_scale)[:, None]
 
     @cached_property
@@ -125,7 +125,7 @@ class Loss:
     def hessian(self, places: Index) -> Array:
         """The block of the Hessian for these entries of B, numbered along the rows."""
         rows, columns = np.divmod(places, len(self.gram))
-        block = self.gram.take(columns, 0).take(columns, 1)
+        block = self.gram.take(columns[:, None] * len(self.gram) + columns)
         block *= (
             rows == rows[:, None] if self.precision is None else self.precision.take(rows, 0).take(rows, 1)
         )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cvxou import Problem, solve
+from cvxou.linalg import thin_eigh
 
 EYE, ONES = np.eye(2), np.ones((2, 2))
 CROSS = np.array([[9.0, -7.0], [5.0, 3.0]])
@@ -132,11 +133,23 @@ def test_a_gram_of_low_rank_needs_no_full_eigendecomposition(monkeypatch):
     dent[0, 1] = dent[1, 0] = 1e-9
     with pytest.raises(ValueError, match="positive semidefinite"):
         Problem(X.T @ X + dent, [y @ X])
-    monkeypatch.setattr(np.linalg, "eigh", None)
+    eigh = np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: eigh(matrix) if len(matrix) <= 20 else None)
     assert Problem.regression(X, y).depth == pytest.approx(y @ y / 40)
     assert Problem(X.T @ X, [y @ X]).depth == pytest.approx(y @ y / 2)
     with pytest.raises(ValueError, match="outside the range"):
         Problem(X.T @ X, [y @ X + 1e-3])
+
+
+@pytest.mark.parametrize("least", [0, 1e-1, 1e-6])
+def test_the_eigenvectors_of_a_thin_root_are_orthogonal_at_any_conditioning(least):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(rows, 8)))[0] for rows in (50, 8))
+    sizes = np.array([1, 1, 0.9, 0.5, 0.5, 0.3, 2 * least, least])
+    values, vectors = thin_eigh(left * sizes @ right)
+    assert np.sqrt(np.sort(values)) == pytest.approx(np.sort(sizes), rel=1e-8, abs=1e-14)
+    kept = vectors[:, values > 1e-14]
+    assert kept.T @ kept == pytest.approx(np.eye(np.count_nonzero(sizes)), abs=1e-12)
 
 
 @pytest.mark.parametrize("coupled", [False, True])
