@@ -64,7 +64,7 @@ def _compress(row: Array, used: Index, x: Array) -> int:
         last, some = min(first + BLOCK, len(row)), 0
         if first + BLOCK == last:
             for j in range(BLOCK):
-                some |= np.float64(row[np.uint64(first + j)]).view(np.int64)
+                some += row[np.uint64(first + j)] != 0
             if not some:
                 continue
         for n in range(np.uint64(first), np.uint64(last)):
