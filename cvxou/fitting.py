@@ -64,18 +64,18 @@ def fit(
 
         1/2 sum over steps of r' Q(h)^-1 r + lam P(weights * A),    where r = x(t + h) - exp(-A h) x(t).
 
-    Q(h) is the covariance of a step under the fitted drift and `noise_cov`, held fixed. For "lasso" and "slope",
-    P is the l1 or the sorted-l1 norm of the entries off the diagonal, and weights[i, j] is
+    Q(h) is the covariance of a step under the fitted drift and `noise_cov`, held fixed. For "lasso" and
+    "slope", P is the l1 or the sorted-l1 norm of the entries off the diagonal, and weights[i, j] is
     sqrt(sum of x_j^2 h / noise_cov[i, i]), so that lam is in standard errors. "adaptive" learns Lasso weights
-    that take each entry to its posterior mean under a spike-and-slab prior. docs/method.md has the extra terms.
+    that take each entry to its posterior mean under a spike-and-slab prior. docs/method.md has the rest.
 
     Args:
         data: An array with time down the rows, a frame, a list of paths, a file or a Dask collection.
         dt: The length of one step, if the data's own times do not give it.
         penalty: "adaptive" (a Lasso whose weights are learned), "lasso", "slope" or "none".
         lam: The size of the penalty. None is 1 for "adaptive", and otherwise the best by Akaike's criterion.
-        terms: Those that may enter if a test calls for them: "auto" for all, () for the plain model, or some of
-            "season", "trend", "shift", "volatility", "noise", "hidden", "memory" and "subjects".
+        terms: Those that may enter if a test calls for them: "auto" for all, () for the plain model, or
+            some of "season", "trend", "shift", "volatility", "noise", "hidden", "memory" and "subjects".
         season: A period in steps, or several, to impose.
         lags: The number of past rows that a step depends on, to impose. 1 is no memory.
         transition: "exact" for exp(-A h), or "euler" for I - A h.
@@ -140,8 +140,9 @@ def fit(
         panel, found, notes = loop.panel, vars(conclude(loop)), list(whole.notes)
         if aside := tuple(name for name in whole.names if name not in panel.names):
             notes.append(f"Set aside (a combination of other series): {listing(aside)}.")
+        found["notes"] = (*notes, *found["notes"])
         return Fit(
-            **found | {"notes": (*notes, *found["notes"])},
+            **found,
             names=panel.names,
             columns=whole.names,
             input_names=panel.input_names,

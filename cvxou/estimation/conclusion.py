@@ -22,7 +22,7 @@ from cvxou.estimation.records import Evidence, Finding, Jumps, PathSums, Uncerta
 from cvxou.estimation.sample import Check, Sample
 from cvxou.estimation.search import fitted
 from cvxou.estimation.spike_and_slab import posterior
-from cvxou.estimation.terms import MODULES, TERMS, subjects
+from cvxou.estimation.terms import MODULES, TERMS, hidden, subjects
 from cvxou.estimation.uncertainty import uncertainty
 from cvxou.linalg import unit_diagonal
 from cvxou.solvers import solve
@@ -77,7 +77,10 @@ def conclude(loop: Loop) -> Conclusion:
         else np.zeros((1, d))
     )
     shares = latest.raw_errors / np.maximum(sizes[3] + sizes[1] * np.mean(seasonal**2, axis=0), 1e-300)
-    judge = partial(tuning.validation, problem, solution.coef, units, data.steps, shares, penalty.lam > 0)
+    calm = np.minimum(model.diffusion.diagonal() * model.dt / model.shock_cov.diagonal(), 1)
+    judge = partial(
+        tuning.validation, problem, solution.coef, units, data.steps, shares, calm, penalty.lam > 0
+    )
     rows, series = jumps.largest.table[:, :2].T.astype(np.intp)
     return Conclusion(
         model=model.rescaled(scale),
@@ -123,6 +126,8 @@ def certified(latest: Round, penalty: Penalty) -> tuple[Problem, Solution]:
 def finished(latest: Round, solution: Solution, shrink: bool) -> Model:
     """The model that forecasts, in standard units: its errors include the jumps."""
     model, data, sample = latest.state.model, latest.newton.data, latest.sample
+    if count := len(model.drivers.effect):
+        model = hidden.refined(sample, count).model
     model = replace(model, coef=solution.coef / latest.estimate.units)
     model, jumps, walk = (
         start.with_fast(model, model.fast, data.steps),
@@ -194,21 +199,16 @@ def _findings(loop: Loop, latest: Round, checks: dict[str, Check]) -> tuple[Find
     findings = []
     for name, term in MODULES.items():
         check, words = checks[name], term.describe(latest.state, loop.panel)
-        action = words
-        if check.rejected:
-            action = f"{words} The innovations still show {term.TEST}, which the standard errors allow for as far as they can.".strip()
+        left = (
+            f"The innovations still show {term.TEST}, which the standard errors allow for as far as they can."
+        )
+        action = f"{words} {left}".strip() if check.failed else words
         if words or not np.isnan(check.p_value):
-            used = name if words and name in TERMS else ""
-            findings.append(
-                Finding(
-                    term.TEST,
-                    float(check.statistic),
-                    float(check.p_value),
-                    used,
-                    action,
-                    bool(check.rejected),
-                )
+            figures, used = (
+                (float(check.statistic), float(check.p_value)),
+                name * bool(words and name in TERMS),
             )
+            findings.append(Finding(term.TEST, *figures, used, action, bool(check.failed)))
     return tuple(findings)
 
 
@@ -222,16 +222,19 @@ def _notes(loop: Loop, latest: Round, model: Model, errors: Uncertainty | None) 
     if loop.request.exact and not model.exact:
         notes.append("No exact transition fits these data, so the drift is that of Euler's.")
     if model.fast.any():
-        notes.append(
-            f"Too fast for the step, so that only a lower limit of the rate is known: {listing(list(names[model.fast]))}."
-        )
-    still = latest.sample.moments.sizes[1] < 0.01 * data.counts.sum()
+        fast = listing(list(names[model.fast]))
+        notes.append(f"Too fast for the step, so that only a lower limit of the rate is known: {fast}.")
+    fifths = np.array_split(latest.sample.rows.states, 5)
+    still = np.any([np.ptp(part, axis=0) == 0 for part in fifths if len(part) > 20], axis=0)
+    still = still | (latest.sample.moments.sizes[1] < 0.01 * data.counts.sum())
     if still.any():
-        notes.append(f"Little can be learned of series that hardly ever move: {listing(list(names[still]))}.")
+        notes.append(
+            f"Little can be learned of series that mostly stand still: {listing(list(names[still]))}."
+        )
     if outliers := int(latest.sample.moments.jumps.outliers.sum()):
         notes.append(f"Treated as missing, because the next row undid them: {counted(outliers, 'value')}.")
     if errors is None:
         notes.append(
-            f"There are no standard errors, because {data.steps:.0f} steps are too few for {model.size} series."
+            f"There are no standard errors: {data.steps:.0f} steps are too few for {model.size} series."
         )
     return notes

@@ -39,7 +39,7 @@ def conditional(
     is exact if the support is a set of rows times a set of columns.
     """
     groups = np.arange(sources)[:, None] + sources * np.arange(lags)
-    chosen, support = support[:, groups].any(axis=2), support.copy()
+    chosen, support = np.count_nonzero(support[:, groups], axis=2) > 0, support.copy()
     support[:, groups] = chosen[:, :, None]
     precisions, steps = partial(
         loss.gram, support, groups, loss.gradient(coef) if gradient is None else gradient
@@ -86,4 +86,4 @@ def partial(gram: Array, support: Mask, groups: Index, gradient: Array | None) -
 
 
 def _inverse(matrices: Array) -> Array:
-    return np.linalg.inv(matrices) if matrices.shape[-1] > 1 else 1 / matrices
+    return np.asarray(np.linalg.inv(matrices), float) if matrices.shape[-1] > 1 else 1 / matrices

@@ -26,7 +26,7 @@ def null_variance(chi_squares: Array, lags: int) -> Array:
 
 
 def _excess(rows: Array, lags: int) -> Array:
-    """Each row's median over the nominal one. It is lowered by a standard error, so a few pairs show little."""
+    """Each row's median over the nominal one, less a standard error so that a few pairs show little."""
     count = rows.shape[1]
     place = int(count - np.sqrt(count)) // 2
     return np.maximum(np.partition(rows, place, axis=1)[:, place] / chdtri(lags, 0.5), 1.0)

@@ -9,6 +9,7 @@ from cvxou.estimation.debiasing import beside_chosen
 from cvxou.estimation.likelihood import Quadratic
 from cvxou.estimation.loop import Round
 from cvxou.estimation.sample import dots
+from cvxou.estimation.sparsity import inverse
 from cvxou.linalg import unit_diagonal
 
 DIRECTED_VALUES = 2**17
@@ -54,7 +55,7 @@ def _partial_correlations(latest: Round) -> tuple[Array, Array]:
         np.linalg.cholesky(correlations)
     except np.linalg.LinAlgError:
         correlations = noise.with_least_eigenvalue(correlations, max(blend, 1 / data.steps))
-    result = np.clip(np.eye(d) - unit_diagonal(np.linalg.inv(correlations)), -1 + 1e-12, 1 - 1e-12)
+    result = np.clip(np.eye(d) - unit_diagonal(inverse(correlations)), -1 + 1e-12, 1 - 1e-12)
     result = (result + result.T) / 2 * ~np.eye(d, dtype=bool)
     return result, np.arctanh(result) * np.sqrt(max(1 - (d + 1) / data.steps, 0.5) / np.outer(errors, errors))
 

@@ -169,8 +169,8 @@ def track(model: Model, chunk: Chunk) -> Track:
     d, scale = model.size, model.scale
     lengths = step_lengths(step_histogram(chunk.steps, model.dt), model.dt)
     # One more row, which starts a path, makes the filter write out the state after the last.
-    padded = (np.concatenate([part, part[-1:]]) for part in (chunk.values, chunk.paths, chunk.times))
-    values, paths, times = padded
+    rows = np.r_[: len(chunk.steps), -1]
+    values, paths, times = chunk.values[rows], chunk.paths[rows], chunk.times[rows]
     longer = Chunk(values=values, steps=np.r_[chunk.steps, 0.0], paths=paths, times=times, start=0, lead=0)
     result = Filter(model.rescaled(1 / scale), scale, lengths)(longer)
     states = result.design[1:, : model.lags * d] * np.tile(scale[:d], model.lags)

@@ -63,8 +63,8 @@ def run(
         drivers: (k, 2 d + k): the drivers' push, gain and persistence, side by side.
         used, flags, H: Filled with whether each step counts, each cell's flag, and the drivers' state.
         unseen: (bins, 2, d, d): covariances of the cells that a step could not see, at its end and start.
-        sizes: (5, d): the sum and count of the squared standardised residuals that are not jumps; and the sums
-            of the squared raw residuals and increments, and their count.
+        sizes: (5, d): the sum and count of the squared standardised residuals that are not jumps; and the
+            sums of the squared raw residuals and increments, and their count.
     """
     rows, d = X.shape
     count, last = len(drivers), W.shape[1] - d

@@ -135,6 +135,7 @@ class Likelihood:
         gram, precision = gram * lengths, self.information * shares * shares.mT / lengths
         if model.exact:
             pull = product(pull, coef.T)
+            pull[:, model.fast] = 0.0
             for weight, transition, carried in zip(point.weights, back, point.carried, strict=True):
                 gradient[:, :d] -= weight * product(transition.mT, pull, carried.mT).sum(axis=0)
             carry, half = product(point.carried[point.middle], coef), point.transitions[point.middle]

@@ -12,7 +12,7 @@ from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.moments import Pass
 from cvxou.estimation.newton import ROUGH, Estimate, Newton, Penalty
-from cvxou.estimation.regression import levelled, regression
+from cvxou.estimation.regression import Regression, levelled, regression
 from cvxou.estimation.request import Request
 from cvxou.estimation.sample import Sample
 from cvxou.estimation.sparsity import product
@@ -47,6 +47,8 @@ class Round:
     def raw_errors(self) -> Array:
         """Each series' sum of squared one-step errors under the fitted state, jumps and all."""
         data, raw = self.newton.data, self.sample.moments.sizes[2]
+        if _has_state(self.state.model):  # its own parameters follow the drift, and only a pass shows how
+            return raw
         gain = (data.square - data.residual_square(self.estimate.point.moves)).sum(axis=0).diagonal()
         return np.maximum(raw - gain, 1e-6 * raw)
 
@@ -121,17 +123,29 @@ class Loop:
         self, seen: Sample, state: State, penalty: Penalty, afresh: bool = False, tol: float = ROUGH
     ) -> Round:
         """Fit the state to the sums of a pass."""
-        constant, walk, moments = bool(self.request.mean), seen.walk, seen.moments
-        if (data := regression(moments, walk.filter, constant)).steps < 1:
+        if (data := regression(seen.moments, seen.walk.filter, bool(self.request.mean))).steps < 1:
             raise ValueError(TOO_FEW)
-        newton = Newton(
-            data, self.known_noise, max(len(state.model.path_centres), constant), self.request.threads
+        latest = self._round(seen, data, state, penalty, afresh, tol)
+        # Jumps that the fit begins to forecast were filled in just where they say most, which holds it back.
+        shown, nominal = latest.sample.shown(), data.seen.diagonal()
+        if np.all(shown > nominal / 2):
+            return latest
+        data = replace(
+            data,
+            seen=data.seen * np.where(shown > nominal / 2, 1, np.maximum(shown / nominal, 0.05))[:, None],
         )
+        return self._round(seen, data, state, penalty, afresh, tol)
+
+    def _round(
+        self, seen: Sample, data: Regression, state: State, penalty: Penalty, afresh: bool, tol: float
+    ) -> Round:
+        constant, walk, moments = bool(self.request.mean), seen.walk, seen.moments
+        means = max(len(state.model.path_centres), constant)
+        newton = Newton(data, self.known_noise, means, self.request.threads)
         estimate = newton(newton.from_scratch(state) if afresh else state, penalty, tol)
         state = replace(state, model=levelled(estimate.state.model, moments, walk.filter, constant))
-        return Round(
-            Sample(self.panel, walk, moments, state, data.change(estimate.point.moves)), newton, estimate
-        )
+        sample = Sample(self.panel, walk, moments, state, data.change(estimate.point.moves))
+        return Round(sample, newton, estimate)
 
     def _following(self, latest: Round) -> State:
         """The state for the next pass, with the terms' own parameters and the limit for jumps renewed."""
@@ -162,24 +176,21 @@ def _variances(model: Model, walk: Filter) -> Array:
 
 
 def _distance(before: State, after: State, latest: Round) -> tuple[float, float]:
-    """How far a pass moved what the filter depends on, and how much of that the sums can feel, in standard errors."""
-    walk, model, data = latest.sample.walk.filter, after.model, latest.newton.data
+    """In standard errors: how far a pass moved the filter, and how much of that the sums can feel."""
+    sample, model, data = latest.sample, after.model, latest.newton.data
+    walk, precisions = sample.walk.filter, latest.estimate.likelihood.precisions
     moved, covariance = latest.estimate.point.moves - walk.moves, walk.covariances[walk.typical]
-    variances, precisions = covariance.diagonal(), latest.estimate.likelihood.precisions
-    drift = np.vdot(product(precisions, moved, data.gram), moved) / max(
-        np.count_nonzero(model.coef), model.size
-    )
-    rest = (
-        np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2)
-        * latest.sample.count
-    )
+    entries, variances = max(int(np.count_nonzero(model.coef)), model.size), covariance.diagonal()
+    drift = np.vdot(product(precisions, moved, data.gram), moved) / entries
+    rest = np.mean(((model.measurement_var - before.model.measurement_var) / variances) ** 2) * sample.count
     if before.spread is not None and after.spread is not None:
         rest += np.mean(np.log(after.spread * _variances(model, walk) / (before.spread * variances)) ** 2)
-    felt = np.inf
-    if not (
-        _has_state(model) or model.baseline.coef.size or len(data.lengths) > 1 or latest.newton.short_paths
-    ):
-        # Such a filter touches the sums only through the cells that it fills in, and those near the cut for jumps.
-        filled, mismatch = 1 - data.seen.diagonal().min(), np.vdot(precisions[0], covariance) / model.size - 1
-        felt = drift * (NEAR_CUT + filled) ** 2 + filled * max(mismatch, 0) + rest
-    return float(np.sqrt(max(drift + rest, 0))), float(np.sqrt(max(felt, 0)))
+    whole = float(np.sqrt(max(drift + rest, 0)))
+    if _has_state(model) or model.baseline.coef.size or len(data.lengths) > 1 or latest.newton.short_paths:
+        return whole, np.inf
+    # Any other filter touches the sums only through the cells that it fills in, or nearly calls jumps.
+    # Filling them in under the wrong correlations adds noise, and a bias if they are the next regressors.
+    filled, mismatch = 1 - data.seen.diagonal().min(), np.vdot(precisions[0], covariance) / model.size - 1
+    regressors = np.mean(sample.moments.unseen[0, 1].diagonal() / variances) / data.steps
+    rest += filled * max(float(mismatch), 0) + (regressors * mismatch) ** 2 * data.steps
+    return whole, float(np.sqrt(max(drift * (NEAR_CUT + filled) ** 2 + rest, 0)))

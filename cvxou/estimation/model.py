@@ -109,7 +109,7 @@ class Model:
     """(d,): the variance of each series' measurement noise."""
     fast_rates: Array
     """(d,): the rate of each series that is too fast for the step, and zero for the others. The data cannot
-    show such a series' course within a step, so its columns of `coef` are held like the memory's."""
+    show such a series' course within a step, so its row and column of `coef` are held like the memory's."""
     outlier_shares: Array
     """(d,): the share of a jump that the next row is expected to undo."""
     input_centre: Array = field(default_factory=_nothing)
@@ -141,7 +141,7 @@ class Model:
     @property
     def generator(self) -> Array:
         """The part of `coef` that acts continuously within a step."""
-        return self.coef[:, : self.size] * (~self.fast & self.exact)
+        return self.coef[:, : self.size] * np.outer(~self.fast, ~self.fast & self.exact)
 
     @cached_property
     def stretch(self) -> Array:
@@ -151,7 +151,7 @@ class Model:
             return np.ones((self.size, self.size))
         # These are the divided differences of exp(-rate), by which an entry moves the transition.
         held, true = (np.exp(-rates) * exprel(rates - rates[:, None]) for rates in self._decays)
-        stretch = held / np.maximum(true, 1e-300)
+        stretch = np.where(self.fast[:, None], 1.0, held) / np.maximum(true, 1e-300)
         np.fill_diagonal(
             stretch, np.divide(self.fast_rates, own, out=np.ones(self.size), where=self.fast & (own != 0))
         )

@@ -1,7 +1,7 @@
 """One pass over the data: the sums of the filter's output. Sums add, so chunks and workers are one case."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
@@ -19,7 +19,7 @@ BLOCKS = 128
 """The span of time is cut into this many blocks, whose means show trends and shifts."""
 
 SAMPLE_VALUES = 2**19
-"""The tests of the innovations see this many values from the start, or ten rows for each series if that is more."""
+"""The tests see this many values from the start, or ten rows for each series if that is more."""
 
 LISTED_JUMPS = 10_000
 
@@ -82,6 +82,8 @@ class Piece:
     residuals: Array
     drivers: Array
     """The hidden drivers' state at the start of each step."""
+    filled: Mask
+    """The cells that jumped or are missing."""
     used: Mask
     bins: Index
     ratios: Array
@@ -131,8 +133,8 @@ class Pass:
         design, used, states = result.design[own], result.used[own], result.states[own]
         if self.continuous is not None:
             known = self.continuous[chunk.start : chunk.start + len(design)]
-            jumps = known - np.diff(chunk.values[:, :d], axis=0, prepend=np.nan)[own]
-            design[:, -d:] += np.nan_to_num(jumps) / self.filter.scale[:d]
+            hidden = known - np.diff(chunk.values[:, :d], axis=0, prepend=np.nan)[own]
+            design[:, -d:] += np.nan_to_num(hidden) / self.filter.scale[:d]
         jumps, variance = self._jumps(chunk, result), np.ones(len(design))
         if self.volatility:
             decay, weight = self.volatility.decay, self.volatility.weight
@@ -142,7 +144,8 @@ class Pass:
             design *= np.sqrt(ratios / variance)[:, None]
             design[:, -d:] /= np.where(used, ratios, 1.0)[:, None]
 
-        panel, path_totals = PanelSums(np.zeros((3, 64)), np.zeros(()), np.zeros(2)), ()
+        panel = PanelSums(np.zeros((3, 64)), np.zeros(()), np.zeros(2))
+        path_totals: tuple[tuple[int, Array], ...] = ()
         if len(model.path_centres):
             paths = chunk.paths[own] - chunk.paths[chunk.lead]
             panel = self._centred(design, paths, used)
@@ -152,12 +155,22 @@ class Pass:
         count, times = len(self.filter.lengths), chunk.times[own]
         pieces: tuple[Piece, ...] = ()
         if (wanted := max(SAMPLE_VALUES // d, 10 * d) - chunk.start) > 0:
-            large = (part[:wanted].astype(np.float32) for part in (design, states, result.residuals[own]))
-            small = np.roll(result.drivers, 1, axis=0)[own], used, bins, ratios, times, chunk.paths[own]
+            large: Any = (
+                part[:wanted].astype(np.float32) for part in (design, states, result.residuals[own])
+            )
+            small = (
+                np.roll(result.drivers, 1, axis=0)[own],
+                result.flags[own] > 0,
+                used,
+                bins,
+                ratios,
+                times,
+                chunk.paths[own],
+            )
             pieces = (Piece(*large, *(part[:wanted] for part in small)),)
         return Moments(
             np.stack([(part := design[rows]).T @ part for rows in rows_by_bin(bins, count)]),
-            np.bincount(bins, used, count),
+            np.bincount(bins, used, count).astype(float),
             result.unseen,
             result.sizes,
             float(variance @ used),
@@ -189,7 +202,9 @@ class Pass:
         excess = np.vecdot(moved, 2 * (steps[:, None] * drifted + moved) / (steps[:, None] + 1) - moved)
         octaves, contrasts = np.rint(2 * np.log2(steps)).astype(np.intp), np.hstack([increments, drifted])
         lengths = np.stack([np.bincount(octaves, steps**power, 64) for power in (0, 1, -1)])
-        return PanelSums(lengths, contrasts.T @ contrasts, np.array([excess.sum(), excess @ excess]))
+        return PanelSums(
+            lengths.astype(float), contrasts.T @ contrasts, np.array([excess.sum(), excess @ excess])
+        )
 
     def _energy(self, result: Filtered) -> Array:
         """Each step's mean squared standardised residual, where a jump counts as if it were at the cut."""
@@ -269,4 +284,4 @@ def centre_paths(design: Array, paths: Index, used: Mask, constant: int) -> tupl
     means = totals / np.maximum(totals[:, [constant]], 1e-300)
     design -= ones[:, None] * means[paths]
     design[:, constant] = ones
-    return np.bincount(paths, used), means
+    return np.bincount(paths, used).astype(float), means

@@ -15,7 +15,6 @@ from cvxou.estimation.model import Model
 from cvxou.estimation.persistence import Persistence, unit_root_tests
 from cvxou.estimation.regression import Regression
 from cvxou.estimation.short_paths import SHORT
-from cvxou.estimation.sparsity import product
 from cvxou.estimation.state import State
 from cvxou.runtime import cached_property
 from cvxou.solvers import solve
@@ -24,6 +23,8 @@ from cvxou.solvers.coupled import Coupled
 
 ROUGH = 0.3
 """Unless told otherwise, the steps stop once no entry moves by this many standard errors."""
+
+MOST_STEPS = 30
 
 LEARNING_ROUNDS = 5
 """The adaptive weights are learned again in at most this many steps for each pass."""
@@ -91,45 +92,57 @@ class Newton:
             misfit = data.residual_square(Point(starts[0], data.lengths).moves)[short].sum(axis=0).diagonal()
         return replace(state, model=starts[0 if np.all(misfit <= 4 * square) else 1])
 
-    def __call__(self, state: State, penalty: Penalty, tol: float, steps: int = 30) -> Estimate:
+    def __call__(self, state: State, penalty: Penalty, tol: float) -> Estimate:
         """Step until no entry moves by `tol` standard errors."""
-        data, ridge, weights, rough = self.data, self.least_ridge, penalty.weights, tol >= ROUGH
-        midpoint = rough and not self.short_paths
-        point, last = Point(state.model, data.lengths, midpoint), np.zeros_like(state.pattern)
+        rough, ridge, given = tol >= ROUGH, self.least_ridge, penalty.weights
+        point, last = self._point(state.model, rough), np.zeros_like(state.pattern)
         likelihood = None
-        for turn in range(1, steps + 1):
+        for turn in range(1, MOST_STEPS + 1):
             model = point.model
-            if turn <= 2 or not rough or data.panel:
-                model, likelihood = replace(model, diffusion=self.diffusion(model, point.moves)), None
-            likelihood = likelihood or Likelihood(data, replace(state, model=model))
-            quadratic = likelihood.quadratic(point)
-            loss, units, before = quadratic.loss(ridge), quadratic.units, quadratic.coef
-            if weights is None or (penalty.weights is None and turn <= LEARNING_ROUNDS):
-                weights = prior.adaptive_weights(loss, before, units, state, self.persistence, model.fast)
-            while True:  # Levenberg-Marquardt: stiffen the problem until its solution is an improvement
-                coef = self._solve(loss, penalty, weights, before, rough)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    after = Point(replace(model, coef=coef / units), data.lengths, midpoint)
-                    rise = likelihood.rise(point, after)
-                if (
-                    rise + _size(penalty, weights, coef) - _size(penalty, weights, before) < 0.1
-                    or ridge > 1e30
-                ):
-                    break
-                ridge = 4 * ridge if 0.01 < ridge < 1000 else max(100 * ridge, 1e-4)
-                loss = quadratic.loss(ridge)
-            change, ridge = coef - before, np.clip(ridge / 4, self.least_ridge, 1000)
-            moved = np.sqrt(np.abs(change * product(quadratic.precision, change, loss.gram)).max())
-            swings, last, point = np.vdot(change, last) < -0.5 * np.vdot(last, last), change, after
-            held = start.held_if_fast(after.model, data)
-            if turn == steps or (moved < tol and held is after.model):
+            if likelihood is None or turn == 2 or not rough or self.data.panel:
+                model = replace(model, diffusion=self.diffusion(model, point.moves))
+                likelihood = Likelihood(self.data, replace(state, model=model))
+            estimate, ridge = self._step(
+                replace(state, model=model), point, likelihood, penalty, ridge, rough
+            )
+            change = (estimate.state.model.coef - model.coef) * estimate.units
+            moved = np.sqrt(np.abs(change * estimate.loss.curvature(change)).max())
+            held = start.held_if_fast(estimate.state.model, self.data)
+            if turn == MOST_STEPS or (moved < tol and held is estimate.state.model):
                 break
-            if held is not after.model:
-                point, likelihood = Point(held, data.lengths, midpoint), None
-            elif swings:
-                point = Point(replace(model, coef=(coef + before) / (2 * units)), data.lengths, midpoint)
-            del quadratic, loss, after  # with thousands of series, these would double the memory
-        return Estimate(replace(state, model=point.model), likelihood, point, loss, units, weights)
+            if held is not estimate.state.model:
+                point, likelihood = self._point(held, rough), None
+            elif np.vdot(change, last) < -0.5 * np.vdot(last, last):  # it swings, so go half way
+                point = self._point(replace(model, coef=(model.coef + held.coef) / 2), rough)
+            else:
+                point = estimate.point
+            if given is None and turn == LEARNING_ROUNDS:
+                penalty = replace(penalty, weights=estimate.weights)
+            last, ridge = change, np.clip(ridge / 4, self.least_ridge, 1000)
+        return estimate
+
+    def _step(
+        self, state: State, point: Point, likelihood: Likelihood, penalty: Penalty, ridge: float, rough: bool
+    ) -> tuple[Estimate, float]:
+        """Levenberg-Marquardt: stiffen the convex problem until its solution is an improvement."""
+        quadratic = likelihood.quadratic(point)
+        loss, units, before, weights = quadratic.loss(ridge), quadratic.units, quadratic.coef, penalty.weights
+        if weights is None:
+            weights = prior.adaptive_weights(loss, before, units, state, self.persistence)
+        while True:
+            coef = self._solve(loss, penalty, weights, before, rough)
+            with np.errstate(over="ignore", invalid="ignore"):
+                after = self._point(replace(state.model, coef=coef / units), rough)
+                rise = likelihood.rise(point, after)
+            if rise + _size(penalty, weights, coef) - _size(penalty, weights, before) < 0.1 or ridge > 1e30:
+                return Estimate(
+                    replace(state, model=after.model), likelihood, after, loss, units, weights
+                ), ridge
+            ridge = 4 * ridge if 0.01 < ridge < 1000 else max(100 * ridge, 1e-4)
+            loss = quadratic.loss(ridge)
+
+    def _point(self, model: Model, rough: bool) -> Point:
+        return Point(model, self.data.lengths, rough and not self.short_paths)
 
     @cached_property
     def persistence(self) -> Persistence:

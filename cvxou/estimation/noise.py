@@ -14,7 +14,7 @@ FLOOR = 1e-12
 
 
 def innovation_square(model: Model, data: Regression, moves: Array) -> Array:
-    """For each bin, the sum of innovation innovation' as it would be with every cell seen and nothing fitted."""
+    """Each bin's sum of innovation innovation', as if every cell were seen and nothing fitted."""
     square, whole = data.residual_square(moves), np.tensordot(data.dof, data.covariances, 1).diagonal()
     fitted = np.minimum(np.count_nonzero(model.coef, axis=1), 0.9 * data.steps)
     roots = np.sqrt(data.steps / (data.steps - fitted))

@@ -8,7 +8,7 @@ from cvxou.checks import Array, Mask
 from cvxou.estimation.regression import Regression
 
 MEAN, SPREAD, FIVE_PERCENT, ONE_PERCENT = 1.53, 0.85, 2.86, 3.43
-"""Of Dickey and Fuller's t-statistic for a random walk with a fitted mean, signed so that reversion is positive."""
+"""Of Dickey and Fuller's t-statistic for a random walk with a fitted mean. Reversion is positive."""
 
 NO_MEAN = 0.42
 """Its mean if no mean is fitted."""
@@ -33,7 +33,7 @@ class Persistence:
         return self.statistics < ONE_PERCENT
 
     def bias(self, statistics: Array) -> Array:
-        """How much these t-statistics of rates are too large: by all of a random walk's mean, and then less."""
+        """The bias of these t-statistics of rates: a random walk's whole mean, fading as they grow."""
         centre = MEAN if self.shared_mean else NO_MEAN
         return centre**2 / np.maximum(statistics, centre)
 

@@ -19,12 +19,11 @@ from cvxou.estimation.state import State
 MARGIN = 4.0
 """An edge that is left out stays out even if its pull grows by this many standard errors during the solve."""
 
-UNLIKELY = 0.3
-"""An edge is kept if it is more likely than not. It fades out down to this probability, so there is no cliff."""
-
+UNLIKELY = 0.37
+"""An edge is left out below this probability, and fades in above it, so that there is no cliff."""
 
 FADE = 30.0
-"""The fading spans at least this over the root of the steps, in log odds: about what ten rows can move them."""
+"""In log odds the fading spans this over the root of the steps: what ten rows can move them."""
 
 
 def first_weights(loss: Loss, pattern: Array, steps: float) -> Array:
@@ -37,14 +36,8 @@ def first_weights(loss: Loss, pattern: Array, steps: float) -> Array:
     return pattern * errors * np.sqrt(np.maximum(found.precisions[..., 0, 0], 1e-6))
 
 
-def adaptive_weights(
-    loss: Loss, coef: Array, units: Array, state: State, persistence: Persistence, fast: Mask
-) -> Array:
-    """Weights that take the likely edges to their posterior means, and the others to zero.
-
-    Args:
-        fast: The series whose rates are left free, since they are far from random walks.
-    """
+def adaptive_weights(loss: Loss, coef: Array, units: Array, state: State, persistence: Persistence) -> Array:
+    """Weights that take the likely edges to their posterior means, and the others to zero."""
     d, pattern, lags, own = len(coef), state.pattern, state.cross_lags, np.arange(len(coef))
     weights, gradient = pattern.copy(), loss.gradient(coef)
     found = conditional(loss, coef, (coef != 0) | (pattern == 0), d, lags, gradient)
@@ -56,10 +49,10 @@ def adaptive_weights(
     # An edge of 1 between standardised series has the size of the target's own entry at that lag.
     sizes, edges = by_edge(units)[own, own], pattern[:, :d] == 1
     if edges.any():
-        # An unlikely edge that is out stays out by a margin. One that is in has its weight doubled, so that of
-        # two collinear sources that are each unlikely beside the other, one leaves first and the other stays.
+        # An unlikely edge that is out stays out by a margin. One that is in has its weight doubled, so that
+        # of two collinear sources that are each unlikely beside the other, only one leaves.
         spreads = np.sqrt(loss.row_scale[:, None, None] * loss.gram.diagonal()[: lags * d].reshape(lags, d).T)
-        result, inside = np.abs(found.pulls) + MARGIN * spreads, by_edge(coef).any(axis=2)
+        result, inside = np.abs(found.pulls) + MARGIN * spreads, np.count_nonzero(by_edge(coef), axis=2) > 0
         errors = np.sqrt(found.precisions[inside].diagonal(0, 1, 2))
         result[inside] = np.abs(found.pulls[inside]) + 2 * (np.abs(by_edge(gradient)[inside]) + errors)
         chance = persistence.spurious
@@ -73,18 +66,18 @@ def adaptive_weights(
         result[targets[admitted], sources[admitted]] = shrinking[admitted]
         for lag in range(lags):
             np.copyto(weights[:, lag * d : (lag + 1) * d], result[..., lag], where=edges)
-    rates = own[(pattern.diagonal() == 0) & ~fast]
+    rates = own[(pattern.diagonal() == 0) & ~state.model.fast]  # a fast series is far from a random walk
     if len(rates):
         errors = np.sqrt(np.linalg.inv(found.precisions[rates, rates])[:, 0, 0])
         scores, bias = np.abs(found.estimates[rates, rates, 0]) / errors, 1.0 + persistence.shared_mean
-        weights[rates, rates] = _rate_weights(scores, (sizes[rates, 0] / errors) ** 2, bias) / errors
+        weights[rates, rates] = _rate_weights(scores, errors / sizes[rates, 0], bias) / errors
     return weights
 
 
 def _likely_edges(
     found: Conditional, sizes: Array, chance: Array, edges: Mask, steps: float
 ) -> tuple[tuple[Index, ...], Array]:
-    """The targets and sources of the likely edges, and the weights that take them to their posterior means."""
+    """The likely edges, as targets and sources, and the weights that take them to their posterior means."""
     d, lags = sizes.shape
     sizes = (sizes * _lag_profile(found, sizes, edges) if lags > 1 else sizes)[:, None]
     power, parts = found.precisions.diagonal(0, 2, 3) * sizes**2, found.pulls * sizes
@@ -99,9 +92,8 @@ def _likely_edges(
         (squares / chance[..., None])[edges], (power / chance[..., None])[edges]
     )
     likely = np.nonzero(probability > UNLIKELY)
-    shares = probability[likely] * np.minimum(
-        (logit(probability[likely]) - logit(UNLIKELY)) / max(-logit(UNLIKELY), FADE / np.sqrt(steps)), 1
-    )
+    faded = (logit(probability[likely]) - logit(UNLIKELY)) * np.sqrt(steps) / FADE
+    shares = probability[likely] * np.minimum(faded, 1)
     slabs = np.eye(lags) / (slab * sizes[likely[0]] ** 2)
     means = (
         shares[:, None]
@@ -119,8 +111,18 @@ def _lag_profile(found: Conditional, sizes: Array, edges: Mask) -> Array:
     return np.maximum(profile / max(profile.max(), 1e-300), 1e-6)
 
 
-def _rate_weights(scores: Array, power: Array, bias: float) -> Array:
-    """In standard errors. A rate loses its small-sample bias, and then has a spike at the random walk."""
+def _rate_weights(scores: Array, errors: Array, bias: float) -> Array:
+    """In standard errors, for rates with these z-scores and standard errors.
+
+    A rate loses its small-sample bias. Its prior has a spike at the random walk, and a normal slab whose mean
+    and variance the series share (Morris, 1983). No weight can raise a rate, so none ends above its estimate.
+    """
     unbiased = np.maximum(scores - bias / np.maximum(scores, 1e-9), 0)
-    probability, _ = posterior(unbiased[:, None] ** 2, power[:, None], prior=(1, 1))
-    return scores - probability * unbiased + (unbiased == 0)
+    probability, _ = posterior(unbiased[:, None] ** 2, errors[:, None] ** -2, prior=(1, 1))
+    count, precisions, rates = probability.sum(), probability / errors**2, unbiased * errors
+    if count > 3:
+        mean = np.average(rates, weights=precisions)
+        excess = max(precisions @ (rates - mean) ** 2 - (count - 1), 0)
+        variance = excess / max(precisions.sum() - precisions @ precisions / precisions.sum(), 1e-300)
+        rates -= (count - 3) / (count - 1) * errors**2 / (errors**2 + variance) * (rates - mean)
+    return np.maximum(scores - probability * rates / errors, 0) + (unbiased == 0)

@@ -13,8 +13,8 @@ SLAB = 9.0
 def lagged_scores(evidence: Evidence) -> Array:
     """Minus the log of the posterior probability that a pair has no edge.
 
-    The prior is learned by false discovery rate regression (Scott and others, 2015). Its log odds are linear in
-    three things that may go with an edge: the source's other edges, the reverse edge, and a same-step link.
+    The prior is learned by false discovery rate regression (Scott and others, 2015). Its log odds are
+    linear in three signs of an edge: the source's other edges, the reverse edge, and a same-step link.
     """
     d = len(evidence.scores)
     off, result = ~np.eye(d, dtype=bool), np.zeros((d, d))

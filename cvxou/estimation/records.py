@@ -57,13 +57,13 @@ class Finding:
     """Such as "autocorrelation"."""
     statistic: float
     p_value: float
-    """Of the test on the final model's innovations, so a small one means that something is left. May be NaN."""
+    """On the final model's innovations, so a small one means that something is left. It may be NaN."""
     term: str
     """The term that was added in answer to it, or "" if none was."""
     action: str
     """A sentence on what was found and done, for the summary; "" if there was nothing to do."""
     failed: bool
-    """Whether the final model still fails the test. `action` then says how the standard errors allow for it."""
+    """Whether the final model still fails the test."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Regression:
     seen: Array
     """d x d: the share of a step's noise that the innovation shows."""
     catch_up: Array
-    """(d,): a filtered state lags behind a steady push, which makes the innovation show it this many times."""
+    """(d,): a filtered state lags behind a steady push, so the innovation shows it this many times."""
     increment_var: Array
     """(d,): the mean square of the raw increments."""
     panel: PanelSums | None
@@ -44,11 +44,11 @@ class Regression:
 
     @cached_property
     def seen_root(self) -> Array:
-        """The square root of `seen`, by its series. With it on both sides, a precision stays positive."""
-        hidden = np.eye(len(self.seen)) - self.seen
-        if hidden.max() < 0.05:
-            return self.seen + hidden / 2
-        return self.seen + hidden / 2 - product(hidden, hidden + product(hidden, hidden) / 2) / 8
+        """The square root of `seen`, to first order off the diagonal. It keeps a precision positive."""
+        roots = np.sqrt(np.maximum(self.seen.diagonal(), 0.01))
+        root = self.seen / (roots + roots[:, None])
+        np.fill_diagonal(root, roots)
+        return root
 
     def change(self, moves: Array) -> Array:
         """By how much these moves would lower the innovation, for each unit of z."""
@@ -127,12 +127,12 @@ def _level_change(model: Model, gram: Array, cross: Array, waves: Array) -> Arra
     """
     count, d = len(waves), model.size
     if not count:
-        return np.linalg.lstsq(gram, cross, rcond=1e-9)[0].T
+        return np.linalg.lstsq(gram, cross, rcond=1e-9)[0].T.astype(float)
     weights = np.maximum(model.drift.diagonal(), 1 / gram.max()) ** -2
     grams, crosses = np.tile(gram + 1e-9 * gram.max() * np.eye(len(gram)), (d, 1, 1)), cross.T.copy()
     grams[:, :count, :count] += weights[:, None, None] * waves[:, :count]
     crosses[:, :count] += weights[:, None] * waves[:, count:].T
-    return np.linalg.solve(grams, crosses[..., None])[..., 0]
+    return np.linalg.solve(grams, crosses[..., None])[..., 0].astype(float)
 
 
 def levelled(model: Model, moments: Moments, walk: Filter, constant: bool) -> Model:

@@ -14,7 +14,7 @@ from cvxou.estimation.state import State
 from cvxou.runtime import cached_property
 
 LEVEL = 0.001
-"""The size of each test. There are about ten, so clean data gain a term in about one fit of a hundred."""
+"""The usual size of a test. There are about ten, so clean data gain a term in about one fit of fifty."""
 
 CROSS_LAGS = 4
 """The lags at which the innovations of different series are compared."""
@@ -27,10 +27,17 @@ class Check:
     statistic: float = np.nan
     p_value: float = np.nan
     """NaN if the data are too few for the test."""
+    level: float = LEVEL
 
     @property
     def rejected(self) -> bool:
-        return self.p_value < LEVEL
+        """Whether the term is called for."""
+        return self.p_value < self.level
+
+    @property
+    def failed(self) -> bool:
+        """Whether the model is clearly wrong."""
+        return self.p_value < min(self.level, LEVEL)
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,11 @@ class Sample:
         columns = ([getattr(piece, field.name) for piece in pieces] for field in fields(Piece))
         return pieces[0] if len(pieces) == 1 else Piece(*map(np.concatenate, columns))
 
+    @property
+    def brief(self) -> bool:
+        """Whether the paths have levels of their own, and too few steps to show anything else that lasts."""
+        return self.moments.counts.sum() < 8 * len(self.state.model.path_centres)
+
     @cached_property
     def ones(self) -> Array:
         """The design's constant: each step's weight, which is zero if it does not count."""
@@ -91,6 +103,11 @@ class Sample:
             errors[rows] -= design[rows, :p] @ change.T
         return self.centred(errors)
 
+    def shown(self) -> Array:
+        """For each series, the share of the fit's change that falls on cells which the filter did not fill in."""
+        change = self.errors - self.centred(self.rows.design[:, -self.size :])
+        return 1 - dots(change * self.rows.filled, change) / (dots(change, change) + 1e-6)
+
     def residuals(self, rows: Index | slice) -> Array:
         """Some of the innovations with their jumps, unweighted; NaN where there is none."""
         piece, ones = self.rows, self.ones[rows]
@@ -107,12 +124,18 @@ class Sample:
         return levels
 
     @cached_property
+    def levels_gram(self) -> Array:
+        levels = self.levels.astype(float)
+        return levels.T @ levels
+
+    @cached_property
     def innovations(self) -> Array:
         """With unit variance, and zero where a step does not count."""
         variances, rows = self.walk.filter.covariances.diagonal(0, 1, 2), self.errors
         if len(variances) > 1:
             rows = rows / np.sqrt(variances).astype(np.float32)[self.rows.bins]
-        return rows / np.sqrt(dots(rows, rows) / max(self.count, 1))
+        # The floor silences a series that is forecast perfectly, whose errors are only rounding.
+        return rows / np.sqrt(np.maximum(dots(rows, rows) / max(self.count, 1), 1e-8))
 
     @cached_property
     def correlated(self) -> bool:
@@ -120,7 +143,7 @@ class Sample:
 
     @cached_property
     def white(self) -> Array:
-        """The innovations without their correlations within a step, and without the hidden drivers' directions."""
+        """The innovations without their correlations within a step, or the hidden drivers' directions."""
         walk = self.walk.filter
         loadings, variances = walk.model.drivers.loadings, walk.covariances[walk.typical].diagonal()
         if not (loadings.size or self.correlated) or self.count < 3 * self.size:
@@ -176,9 +199,8 @@ class Sample:
 
     def design_effects(self, labels: Index) -> Array:
         """For each target, the cluster-robust variance of its scores over the plain one."""
-        levels = self.levels
-        values, vectors = np.linalg.eigh((levels.T @ levels).astype(float))
-        levels = levels @ (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))).astype(np.float32)
+        values, vectors = np.linalg.eigh(self.levels_gram)
+        levels = self.levels @ (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))).astype(np.float32)
         cuts = np.flatnonzero(np.diff(labels)) + 1
         parts = zip(np.split(self.innovations, cuts), np.split(levels, cuts), strict=True)
         scores = (

@@ -17,7 +17,7 @@ from cvxou.estimation.terms import MODULES, memory
 MOST_ADDITIONS = 12
 
 EXACT = 1e-7
-"""With a penalty that is stated in advance, the Newton steps go on until they are this many standard errors."""
+"""With a penalty stated in advance, the Newton steps go on until they are this many standard errors."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Search:
 
     @property
     def failed(self) -> bool:
-        return any(check.rejected for check in self.checks.values())
+        return any(check.failed for check in self.checks.values())
 
 
 @np.errstate(over="raise", invalid="raise", divide="raise")

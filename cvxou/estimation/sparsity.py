@@ -83,7 +83,7 @@ def assembled(diagonals: Array, series: Index, blocks: Array) -> Array:
 def inverse(matrices: Array) -> Array:
     """Of a matrix or a stack of them."""
     if (series := linked(matrices)) is None:
-        return np.linalg.inv(matrices)
+        return np.asarray(np.linalg.inv(matrices), float)
     diagonals = matrices.diagonal(0, -2, -1).copy()
     diagonals[..., series] = 1.0
-    return assembled(1 / diagonals, series, np.linalg.inv(matrices[..., series[:, None], series]))
+    return assembled(1 / diagonals, series, inverse(matrices[..., series[:, None], series]))

@@ -24,7 +24,7 @@ def logarithm(euler: Model, step: float, count: float) -> Model:
     fast = (keeps < _least_kept(euler, count)) & ~turning
     decays = -np.log(np.where(fast | turning, 1.0, keeps))
     held = np.r_[decays, np.zeros(euler.coef.shape[1] - d)]
-    coef = euler.coef / (np.exp(-held) * exprel(held - decays[:, None]))
+    coef = euler.coef / np.where(fast[:, None], 1.0, np.exp(-held) * exprel(held - decays[:, None]))
     coef[np.diag_indices(d)] = np.where(fast, euler.coef.diagonal(), decays / step)
     if turning.any():
         block = np.ix_(turning, turning)
@@ -49,7 +49,7 @@ def held_if_fast(model: Model, data: Regression) -> Model:
 
 
 def with_fast(model: Model, fast: Mask, count: float) -> Model:
-    """A fast series' rate is the logarithm of what it keeps, which is taken to be one standard error or more."""
+    """A fast series' rate is the logarithm of what it keeps, taken to be one standard error or more."""
     keeps = np.clip(1 - model.dt * model.coef.diagonal(), min(count**-0.5, 0.5), 0.9)
     return replace(model, fast_rates=np.where(fast, -np.log(keeps) / model.dt, 0.0))
 
@@ -57,7 +57,7 @@ def with_fast(model: Model, fast: Mask, count: float) -> Model:
 def _least_kept(model: Model, count: float) -> float:
     """Under two standard errors, what a series keeps of itself cannot be told from nothing.
 
-    With memory, a series' course within a step is known only if it is slow: its half-life must be a step or more.
+    With memory, a series' course within a step is known only if its half-life is a step or more.
     """
     return 0.5 if model.lags > 1 else min(max(np.exp(-MAX_DECAY), 2 / np.sqrt(count)), 0.5)
 

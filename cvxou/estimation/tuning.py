@@ -48,22 +48,23 @@ def best_lam(problem: Problem, steps: float) -> float:
 
 def without_edges(gram: Array, coef: Array, free: Mask) -> tuple[Array, Array]:
     """The nearest model that has only rates and free entries, and each series' squared error that it adds."""
-    weights = np.where(free | np.eye(*coef.shape, dtype=bool) & (coef != 0), 0.0, np.inf)
+    weights = np.where(free | (np.eye(len(coef), len(gram)) * coef != 0), 0.0, np.inf)
     alone = minimise(Loss(gram, -product(coef, gram)), weights, coef * (weights == 0))
     return alone, np.vecdot(product(alone - coef, gram), alone - coef)
 
 
 def validation(
-    problem: Problem, coef: Array, units: Array, steps: float, shares: Array, path: bool
+    problem: Problem, coef: Array, units: Array, steps: float, shares: Array, noise: Array, path: bool
 ) -> Validation:
     """The record for `Fit`.
 
     Args:
         shares: Each series' squared one-step error on the data, over a random walk's.
+        noise: The share of that error that is not jumps.
         path: Whether there is a penalty to follow.
     """
     d, (alone, lost) = len(coef), without_edges(problem.gram, coef, problem.free)
-    lost /= steps
+    lost *= noise / steps
 
     def skill(rise: Array, entries: Array) -> float:
         """Akaike's final prediction error."""

@@ -50,6 +50,11 @@ def uncertainty(
     inflation = 1 / ratio
     inflation[:, :d] *= _sandwich(latest, quadratic, common[:d], failed)
     inflation[:, :d] *= np.where(common[:d] | np.eye(d, dtype=bool), 1.0, persistence.spurious)
+    if model.measurement_var.any():  # a rate and its series' measurement noise partly stand for each other
+        echo = latest.sample.echo
+        inflation[own, own] *= np.maximum(echo.errors**2 * latest.sample.count, 1) ** (
+            model.measurement_var > 0
+        )
     squares = (found.chi_squares if lags > 1 else result[:, :d] ** 2 / found.variance[:, :d]) / inflation[
         :, :d
     ]
@@ -70,7 +75,7 @@ def uncertainty(
 
 
 def _sandwich(latest: Round, quadratic: Quadratic, common: Mask, failed: bool) -> Array:
-    """White's variance over the plain one, wherever it is clearly larger; and that of batch means if need be."""
+    """White's variance over the plain one, where clearly larger; and that of batch means if need be."""
     sample, d = latest.sample, len(common)
     rows = sample.levels
     if common.sum() > 1:  # each source counts by what the others do not explain of it

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.linalg import expm, logm
 
 import cvxou
+from cvxou.estimation.newton import Newton
 
 OFF = ~np.eye(4, dtype=bool)
 
@@ -66,20 +67,48 @@ def test_irregular_steps_are_corrected(drift):
     assert fit.noise_cov == pytest.approx(np.eye(4), abs=0.08)
 
 
-def test_falls_back_where_no_drift_matches():
-    x = cvxou.simulate(
-        np.diag([1.5, 0.5]), 3000, 1, method="euler", seed=4
-    ).path  # the first series alternates
+def test_a_series_that_alternates_is_too_fast_and_still_forecast():
+    x = cvxou.simulate(np.diag([1.5, 0.5]), 3000, 1, method="euler", seed=4).path
     fit = cvxou.fit(x)
-    assert "not corrected" in fit.summary()
+    assert "Too fast for the step" in fit.summary()
     assert fit.predict(fit.mean + 1) - fit.mean == pytest.approx([-0.5, 0.5], abs=0.05)
 
 
-def test_fine_euler_steps_are_recognised():
-    drift = cvxou.random_drift(8, 0.3, seed=5)
-    for method in ("euler", "exact"):
-        x = cvxou.simulate(drift, 300_000, 0.025, sigma=np.geomspace(0.02, 2, 8), method=method, seed=5).path
-        assert cvxou.fit(x, 0.025).model.exact == (method == "exact")
+def test_the_drift_is_in_continuous_time_unless_euler_is_asked_for():
+    x = cvxou.simulate([[1.0]], 20_000, 0.5, method="euler", seed=5).path
+    assert cvxou.fit(x, 0.5).drift[0, 0] == pytest.approx(2 * np.log(2), abs=0.05)
+    assert cvxou.fit(x, 0.5, transition="euler").drift[0, 0] == pytest.approx(1, abs=0.03)
+
+
+def test_euler_is_the_last_resort_and_is_named(path, monkeypatch):
+    steps = Newton.__call__
+
+    def diverging(self, state, *rest):
+        if state.model.exact:
+            raise FloatingPointError
+        return steps(self, state, *rest)
+
+    monkeypatch.setattr(Newton, "__call__", diverging)
+    fit = cvxou.fit(path, 0.02)
+    assert "Euler's" in fit.summary()
+    assert fit.drift == pytest.approx(cvxou.fit(path, 0.02, transition="euler").drift, abs=0.01)
+
+
+def test_a_combination_of_other_series_is_named_and_set_aside(path):
+    fit = cvxou.fit(np.c_[path, path[:, 0] - path[:, 1]], 0.02)
+    assert "Set aside (a combination of other series): x4" in " ".join(fit.notes)
+    assert fit.drift == pytest.approx(cvxou.fit(path, 0.02).drift) and fit.uncertainty
+
+
+def test_masks_are_read_as_masks(path):
+    frame, mask = pd.DataFrame(path, columns=list("abcd")), np.zeros((4, 4), bool)
+    mask[1, 0] = True
+    expected = cvxou.fit(frame, 0.02, forbid=mask).drift
+    assert expected[1, 0] == 0 and expected[0, 3] != 0
+    for form in (pd.DataFrame(mask, columns=list("abcd")), mask.astype(int)):
+        assert np.array_equal(cvxou.fit(frame, 0.02, forbid=form).drift, expected)
+    with pytest.raises(ValueError, match="a mask or two pairs"):
+        cvxou.fit(path[:, :2], forbid=np.array([[0, 1], [0, 0]]))
 
 
 @pytest.mark.parametrize("penalty", ["adaptive", "lasso", "slope", "none"])
@@ -107,6 +136,7 @@ def test_a_series_that_is_another_one_step_late(path):
     x = np.c_[path[1:], path[:-1, 0]]
     fit = cvxou.fit(x, 0.02)
     assert fit.predict(x)[:, 4] == pytest.approx(x[:, 0], abs=1e-3)
+    assert fit.terms == () and fit.drift[4, 0] < 0
     assert np.isfinite(fit.forecast(2).high.to_numpy()).all()
 
 
@@ -152,6 +182,10 @@ def test_forbidden_and_free_entries(path, drift):
         ({"lam": -1}, "lam must"),
         ({"penalty": "none", "lam": 1}, "lam must be 0"),
         ({"mean": "all"}, "mean must"),
+        ({"terms": ["tides"]}, "terms must"),
+        ({"season": 1}, "season must"),
+        ({"lags": 10**6}, "lags must"),
+        ({"transition": "log"}, "transition must"),
         ({"jumps": 3.5}, "jumps must"),
         ({"sigma": np.ones((4, 4))}, "sigma must be invertible"),
         ({"sigma": [1, 2]}, "sigma must have shape"),

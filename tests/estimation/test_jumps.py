@@ -52,7 +52,7 @@ def test_jumps_are_listed_where_they_land(monkeypatch):
     large = np.abs(found.sizes) > 1
     assert (found.rows[large].tolist(), found.series[large].tolist()) == ([101, 2048, 5000], [3, 0, 7])
     assert found.sizes[large] == pytest.approx([5, -2, 3], abs=0.4)
-    monkeypatch.setattr("cvxou.estimation.tally.LISTED_JUMPS", 2)
+    monkeypatch.setattr("cvxou.estimation.moments.LISTED_JUMPS", 2)
     capped = cvxou.fit(driven(noise), 0.01).jumps
     assert capped.rows.tolist() == [101, 5000] and np.array_equal(capped.counts, found.counts)
 

@@ -56,8 +56,8 @@ def test_a_change_of_volatility_starts_a_new_fit(data):
 
 
 def test_windows_share_their_sums(data, monkeypatch):
-    searches, filtered, search, walk = [], [], windows.search, Pass.__call__
-    monkeypatch.setattr(windows, "search", lambda loop: searches.append(1) or search(loop))
+    searches, filtered, search, walk = [], [], windows.fitted, Pass.__call__
+    monkeypatch.setattr(windows, "fitted", lambda loop: searches.append(1) or search(loop))
     monkeypatch.setattr(Pass, "__call__", lambda self, c: filtered.append(len(c.steps)) or walk(self, c))
     cvxou.rolling(data[:1400], 1000, 10)
     assert len(searches) == 1

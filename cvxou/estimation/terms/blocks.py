@@ -27,12 +27,12 @@ def wald(sample: Sample, candidates: Array) -> Array:
     design = np.concatenate([np.broadcast_to(present, (len(own), *present.shape)), own], axis=2)
     jumps = np.abs(np.diff(candidates, axis=0, append=candidates[-1:])) > 0.5
     kept = ~(jumps[:-2] | jumps[1:-1] | jumps[2:]).T
-    triangle = np.linalg.qr(design * kept[:, :, None], mode="r")
+    triangle = np.asarray(np.linalg.qr(design * kept[:, :, None], mode="r"))
     rest = triangle[:, -1, -1] ** 2 + 1e-12 * np.sum(own[:, :, -1] ** 2, axis=1) + 1e-300
     return (kept.sum(axis=1) - design.shape[2] + 1) * np.log1p(triangle[:, -2, -1] ** 2 / rest)
 
 
 def judged(statistics: Array) -> Check:
-    """Against the tail for a random walk, which is longer than a stationary series': 22.6 at 1%, 18.2 at 5%."""
+    """Against a random walk's tail, which is the longest: 22.6 at 1%, and 18.2 at 5%."""
     largest = float(statistics.max())
     return Check(largest, min(len(statistics) * 0.01 * 5 ** ((22.6 - largest) / 4.4), 1.0))

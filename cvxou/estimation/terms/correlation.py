@@ -19,7 +19,7 @@ TEST = "predictable common moves"
 
 
 def check(sample: Sample) -> Check:
-    """The score test of the innovations' first principal component against the levels and the last increments."""
+    """The score test of the innovations' first principal component on the levels and last increments."""
     model, d = sample.state.model, sample.size
     if (
         not (sample.state.correlated and sample.correlated)
@@ -34,9 +34,9 @@ def check(sample: Sample) -> Check:
         np.sum(factor(gram).whiten(common[None] @ levels) ** 2) / np.mean(common[sample.rows.used] ** 2)
     )
     if statistic < 2 * len(gram):  # by Akaike's criterion, following the common moves would gain nothing
-        return Check(statistic / len(gram), 1.0)
+        return Check(statistic / len(gram), chdtrc(len(gram), statistic), level=0.0)
     # On a short path the correlations gain little, so the size of the test is d / steps if that is larger.
-    return Check(statistic / len(gram), chdtrc(len(gram), statistic) * min(LEVEL * sample.count / d, 1.0))
+    return Check(statistic / len(gram), chdtrc(len(gram), statistic), max(LEVEL, d / sample.count))
 
 
 def propose(sample: Sample) -> State:

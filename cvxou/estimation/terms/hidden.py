@@ -14,6 +14,7 @@ from cvxou.estimation.filter import moving_average
 from cvxou.estimation.model import Drivers
 from cvxou.estimation.sample import CROSS_LAGS, Check, Sample
 from cvxou.estimation.state import State
+from cvxou.linalg import factor
 
 TEST = "hidden drivers"
 
@@ -25,9 +26,24 @@ DECAYS = (0.0, 0.5, 0.7, 0.85, 0.95)
 
 
 def _between(sample: Sample) -> Array:
-    """The autocorrelations between different series, summed over the lags, as z-scores."""
+    """The autocorrelations between different series, summed over the lags, as z-scores.
+
+    The levels hold much of the last innovations, so a dense drift absorbs much of any autocorrelation. What the
+    levels do not explain (Breusch, 1978; Godfrey, 1978) is used in their place if it shows more.
+    """
+    d, white, levels = sample.size, sample.white, sample.levels
     total = sum(sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)) / np.sqrt(CROSS_LAGS)
-    return total * (1 - np.eye(sample.size))
+    past = np.zeros_like(white)
+    for lag in range(1, CROSS_LAGS + 1):
+        past[lag:] += white[:-lag]
+    whiten = factor(sample.levels_gram).whiten
+    shared = whiten((past.T @ levels).astype(float)) / np.sqrt(CROSS_LAGS * sample.count)
+    rest = total - whiten((white.T @ levels).astype(float)) @ shared.T / np.sqrt(sample.clustering)
+    values, vectors = np.linalg.eigh(np.eye(d) - shared @ shared.T)
+    # Each eigenvalue has an error of about sqrt(d / steps), which is added so as not to divide by too little.
+    scales = 1 / np.sqrt(np.minimum(np.maximum(values, 0) + 3 * np.sqrt(d / sample.count), 1))
+    both = total * (1 - np.eye(d)), rest @ (vectors * scales) @ vectors.T * (1 - np.eye(d))
+    return max(both, key=lambda scores: np.linalg.eigvalsh(scores + scores.T)[-1])
 
 
 def _edge(ratio: float) -> float:
@@ -45,12 +61,14 @@ def _edge(ratio: float) -> float:
 def check(sample: Sample) -> Check:
     """The top eigenvalue, against the tail of the Tracy-Widom law."""
     d = sample.size
-    if d < SERIES_PER_DRIVER or sample.count < 5 * d:
+    if d < SERIES_PER_DRIVER or sample.count < 5 * d or sample.brief:
         return Check()
     total = _between(sample)
     top = np.linalg.eigvalsh(total + total.T)[-1] / np.sqrt(CROSS_LAGS * sample.count) * CROSS_LAGS
     excess = max(2 * (top / _edge(d / sample.count) - 1) * d ** (2 / 3), 0.01)
-    return Check(excess, min(np.exp(-2 / 3 * excess**1.5) / (2 * np.sqrt(np.pi) * excess**0.75), 1.0))
+    # One driver too few ruins the fit and one too many costs little, so a further one needs less evidence.
+    size = 0.1 if sample.state.model.drivers.effect.size else 0.01
+    return Check(excess, min(np.exp(-2 / 3 * excess**1.5) / (np.sqrt(np.pi) * excess**0.75), 1.0), size)
 
 
 def propose(sample: Sample) -> State | None:
@@ -65,7 +83,7 @@ def propose(sample: Sample) -> State | None:
     # A driver's autocorrelation is positive at every lag, symmetric, and shared by three series or more.
     persists, shared = np.all(by_lag @ vector @ vector > 0), np.sum(vector**4) < 1 / 3
     dominant = values[-1] > max(-values[0], np.linalg.norm(total - total.T, 2), own)
-    # A missing driver distorts the lesser eigenvalues, so the count at most doubles, by those near the top one.
+    # A missing driver distorts the lesser eigenvalues, so only those near the top one count.
     count = min(
         present + int(np.clip(np.sum(values > 0.7 * values[-1]), 1, max(present, 1))),
         sample.size // SERIES_PER_DRIVER,

@@ -4,16 +4,20 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from cvxou.checks import Array
 from cvxou.data import Chunk, Panel
 from cvxou.estimation.filter import Filter
 from cvxou.estimation.moments import group_sums, path_table
-from cvxou.estimation.sample import Check, Sample, any_or_all
+from cvxou.estimation.sample import Check, Sample, any_or_all, dots
 from cvxou.estimation.state import State
+from cvxou.linalg import factor
 
 TEST = "paths at different levels"
+
+SIZE = 0.05
+"""Of the test. Needless levels cost a little precision, whereas missing ones bias every rate."""
 
 
 def check(sample: Sample) -> Check:
@@ -26,13 +30,19 @@ def check(sample: Sample) -> Check:
     numbers, totals = np.arange(len(rows.paths)), rows.states.cumsum(axis=0, dtype=float) - rows.states
     starts = rows.paths.searchsorted(rows.paths)
     means = (totals - totals[starts]) / np.maximum(numbers - starts, 1)[:, None]
-    level, used = rows.design[:, :d], rows.used[:, None]
-    level, means = ((part - part[rows.used].mean(axis=0)) * used for part in (level, means))
-    means -= level * np.sum(means * level, axis=0) / np.maximum(np.sum(level**2, axis=0), 1e-300)
+    means = sample.centred(means * sample.ones[:, None])
+    if sample.count > 3 * d:
+        means -= sample.levels @ factor(sample.levels_gram).solve(means.T @ sample.levels).T
     products = sample.innovations * means
-    products /= np.sqrt(np.maximum(np.sum(products**2, axis=0), 1e-300))
+    products /= np.sqrt(dots(products, products))
     pooled = products.sum(axis=1)
-    return any_or_all(products.sum(axis=0), pooled.sum() / np.sqrt(max(pooled @ pooled, 1e-300)))
+    own = any_or_all(products.sum(axis=0), pooled.sum() / np.sqrt(max(pooled @ pooled, 1e-300)))
+    p_value = own.p_value
+    if sample.count > 10 * d:  # a rotation can hide the effect on a series' own next step, but not on all
+        whitening = factor(means.T @ means)
+        squares = np.sum(whitening.whiten(sample.white.T @ means) ** 2)
+        p_value = min(2 * p_value, 2 * chdtrc(d * whitening.rank, squares), 1.0)
+    return Check(own.statistic, p_value, SIZE)
 
 
 def _far_apart(sample: Sample) -> Check:

@@ -25,7 +25,7 @@ def _able(sample: Sample) -> Mask:
 
 def check(sample: Sample) -> Check:
     echo, able = sample.echo, _able(sample)
-    if not able.any() or sample.count < 20:
+    if not able.any() or sample.count < 20 or sample.brief:
         return Check()
     # The pooled score is divided by its own spread, which allows for correlated noise.
     scores, rows = -(echo.slopes / echo.errors)[able], sample.innovations[:, able]
@@ -37,7 +37,7 @@ def check(sample: Sample) -> Check:
 
 
 def propose(sample: Sample) -> State | None:
-    """Start from each series on its own. With noise it is an ARMA(1, 1), whose forecast is a moving average."""
+    """Start from each series alone. With noise it is an ARMA(1, 1), forecast by a moving average."""
     model, walk, rows = sample.state.model, sample.walk.filter, sample.rows
     if model.measurement_var.any() or model.lags > 1:
         return None
@@ -81,6 +81,6 @@ def describe(state: State, panel: Panel) -> str:
         return ""
     shares = model.measurement_var / (model.measurement_var + model.diffusion.diagonal() * model.dt)
     return (
-        f"Measurement noise was filtered out. Beside a step's own noise its share is {np.median(shares):.0%} in "
-        f"the median, and {shares.max():.0%} in {panel.names[shares.argmax()]}."
+        f"Measurement noise was filtered out. Beside a step's own noise its share is "
+        f"{np.median(shares):.0%} in the median, and {shares.max():.0%} in {panel.names[shares.argmax()]}."
     )

@@ -47,7 +47,7 @@ def _cross(sample: Sample) -> Array:
 
 
 def check(sample: Sample) -> Check:
-    if sample.count < 20:
+    if sample.count < 20 or sample.brief:
         return Check()
     own = _own(sample)
     return Check(own.statistic, min(2 * own.p_value, 2 * _cross(sample).min(), 1.0))
@@ -76,7 +76,7 @@ def propose(sample: Sample) -> State | None:
 
 
 def _orders(sample: Sample, most: int) -> Index:
-    """Each series' own number of lags: by Akaike's criterion for all of them, and then for each within that."""
+    """Each series' own lags: by Akaike's criterion for all of them, and then for each within that."""
     rows, orders = sample.rows, np.arange(most)
     usable = rows.used[most:] & (rows.paths[most:] == rows.paths[:-most])
     count, criteria = usable.sum(), np.zeros((sample.size, most))
@@ -126,4 +126,5 @@ def describe(state: State, panel: Panel) -> str:
     if state.model.lags == 1:
         return ""
     others = "the last row" if state.cross_lags == 1 else f"the last {state.cross_lags} rows"
-    return f"A step depends on up to {state.model.lags} past rows of its own series, and on {others} of the others."
+    own = f"up to {state.model.lags} past rows of its own series"
+    return f"A step depends on {own}, and on {others} of the others."

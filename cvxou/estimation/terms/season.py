@@ -54,6 +54,7 @@ class Spectrum:
         later[~used] = earlier[~used] = 0.0
         earlier *= dots(later, earlier) / dots(earlier, earlier)
         later -= earlier
+        later -= used[:, None] * (np.ones(len(used), np.float32) @ later / np.float32(self.count))
         np.clip(later, -2 * CUT, 2 * CUT, out=later)
         later /= np.sqrt(dots(later, later) / np.float32(self.count))
         self.grid = later if np.array_equal(slots, np.arange(len(slots))) else group_sums(slots, later)

@@ -1,4 +1,4 @@
-"""Subjects whose drifts differ. The fit is then their common drift, and the subject is the unit of evidence."""
+"""Subjects whose drifts differ. The fit is their common drift, and the subject is the unit of evidence."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from cvxou.checks import Array
 from cvxou.data import Chunk, Panel
 from cvxou.estimation.filter import Filter
-from cvxou.estimation.moments import LEAD, Pass, centre_paths, group_sums, path_table
+from cvxou.estimation.moments import LEAD, centre_paths, group_sums, path_table
 from cvxou.estimation.records import PathSums
 from cvxou.estimation.sample import Check, Sample
 from cvxou.estimation.state import State
@@ -29,14 +29,16 @@ def path_sums(sample: Sample) -> PathSums | None:
     if count == 1 or count * d * d > MOST_VALUES:
         return None
     if walk not in _known:
+        model = sample.state.model
+        fitted = Filter(model, walk.scale, walk.lengths, sample.state.spread)
         totals = path_table(
-            sample.panel.reduce(partial(_products, sample.walk), "Paths", LEAD + walk.model.lags), count
+            sample.panel.reduce(partial(_products, fitted), "Paths", LEAD + model.lags), count
         )
         steps, squares = totals[:, 0], totals[:, 1 : d + 1]
         gram, cross = totals[:, d + 1 :].reshape(count, 2, d, d).swapaxes(0, 1)
         # What all the paths share is the pooled fit's business, and holds their common small-sample bias.
         cross[steps > 1] -= cross[steps > 1].sum(axis=0) / max(np.sum(steps > 1), 1)
-        half = walk.model.steps(np.array([walk.model.dt / 2])).transition[0]
+        half = model.steps(np.array([model.dt / 2])).transition[0]
         back = np.linalg.inv(half)
         variances = squares / np.maximum(steps - 1, 1)[:, None] * back.diagonal() ** 2
         _known[walk] = PathSums(
@@ -45,12 +47,12 @@ def path_sums(sample: Sample) -> PathSums | None:
     return _known[walk]
 
 
-def _products(walk: Pass, chunk: Chunk) -> tuple[tuple[int, Array]]:
+def _products(walk: Filter, chunk: Chunk) -> tuple[tuple[int, Array]]:
     """For each path: its steps, its innovations' squares, and its sums of x x' dt and innovation x'."""
-    result, d, own = walk.filter(chunk), walk.filter.model.size, slice(chunk.lead, None)
+    result, d, own = walk(chunk), walk.model.size, slice(chunk.lead, None)
     used, paths = result.used[own], chunk.paths[own] - chunk.paths[chunk.lead]
     # Steps much longer than the typical one say little of the drift.
-    used = used & (chunk.steps[own] < 3 * walk.filter.model.dt)
+    used = used & (chunk.steps[own] < 3 * walk.model.dt)
     roots = np.sqrt(np.where(used, chunk.steps[own], 1.0))[:, None]
     design = (
         np.hstack([result.design[own, :d] * roots, roots, result.design[own, -d:] / roots]) * used[:, None]
@@ -63,13 +65,13 @@ def _products(walk: Pass, chunk: Chunk) -> tuple[tuple[int, Array]]:
 
 
 def _spread(sample: Sample) -> tuple[float, float, float]:
-    """The paths' scores' variance over the plain one; its standard error; and what a scatter of 1 adds to it."""
+    """The design effect of the paths' scores, its standard error, and what a scatter of 1 adds to it."""
     sums = path_sums(sample)
     if sums is None or (count := np.sum(sums.steps > 1)) < 2:
         return np.nan, np.nan, np.nan
     inverse = np.linalg.pinv(sums.gram.sum(axis=0), 1e-10, hermitian=True)
     shares, squares = sums.gram @ inverse, np.vecdot(sums.cross @ inverse, sums.cross)
-    # A path's own noise is the yardstick, so that paths which only differ in volatility do not seem to scatter.
+    # A path's own noise is the yardstick, so paths that only differ in volatility do not seem to scatter.
     expected = np.einsum("pii->p", shares)[:, None] * sums.variances
     scale = np.maximum(expected.sum(axis=0), 1e-300) * (count - 1) / count
     parts, rank = np.mean((squares - expected) / scale, axis=1), np.einsum("pii->", shares)

@@ -29,7 +29,7 @@ def _energies(sample: Sample) -> Array:
 
 
 def check(sample: Sample) -> Check:
-    """Engle's test, against a moving average. Once the term is in, nothing more could be done, so it is skipped."""
+    """Engle's test, against a moving average. It is skipped once the term is in."""
     # Taking out a short path's own mean ties the sizes of its innovations together.
     if sample.state.volatility or sample.count < max(30, SHORT * len(sample.state.model.path_centres)):
         return Check()
