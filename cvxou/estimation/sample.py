@@ -104,7 +104,7 @@ class Sample:
         return self.centred(errors)
 
     def shown(self) -> Array:
-        """For each series, the share of the fit's change that falls on cells which the filter did not fill in."""
+        """For each series, the share of the fit's change that falls on cells that were not filled in."""
         change = self.errors - self.centred(self.rows.design[:, -self.size :])
         return 1 - dots(change * self.rows.filled, change) / (dots(change, change) + 1e-6)
 

@@ -28,8 +28,8 @@ DECAYS = (0.0, 0.5, 0.7, 0.85, 0.95)
 def _between(sample: Sample) -> Array:
     """The autocorrelations between different series, summed over the lags, as z-scores.
 
-    The levels hold much of the last innovations, so a dense drift absorbs much of any autocorrelation. What the
-    levels do not explain (Breusch, 1978; Godfrey, 1978) is used in their place if it shows more.
+    The levels hold much of the last innovations, so a dense drift absorbs much of any autocorrelation. What
+    the levels do not explain (Breusch, 1978; Godfrey, 1978) is used in their place if it shows more.
     """
     d, white, levels = sample.size, sample.white, sample.levels
     total = sum(sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)) / np.sqrt(CROSS_LAGS)
