@@ -1,11 +1,10 @@
-"""Accuracy of the default fit. Rewrites the tables in docs/accuracy.md.
+"""Accuracy of the default fit. Its drift and its forecasts, for docs/accuracy.md.
 
-python validation/accuracy.py [--seeds N] [--data FOLDER]
+python validation/accuracy.py [--seeds N] [--data FOLDER] [--write]
 
-FOLDER holds the public data sets that the page lists; without it, their table is left as it is.
+FOLDER holds the public data sets that the page lists; without it, their tables are left out.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ import pandas as pd
 from peers import lasso_cv
 from publish import command_line, publish, table
 from scenarios import SCENARIOS, equicorrelated, scenario, system
-from sklearn.metrics import roc_auc_score
 from statsmodels.datasets import macrodata
 
 import cvxou
@@ -21,7 +19,7 @@ from cvxou.simulation import CompoundPoisson
 
 FIRST_SEED = 1000
 """The estimator's constants were chosen on seeds below this."""
-PEER_SEEDS = 10
+PEER_SEEDS = 5
 
 
 def baseline(truth):
@@ -31,39 +29,19 @@ def baseline(truth):
     return chosen.solution.coef, cvxou.paper.lasso(truth.path, truth.dt, chosen.lam, **known).coef
 
 
-def on_true_support(truth):
-    left, precision = truth.path[:-1], np.linalg.inv(truth.sigma @ truth.sigma.T)
-    cross = precision @ truth.continuous.T @ left / truth.dt
-    problem = cvxou.Problem(left.T @ left, cross, "lasso", precision, np.where(truth.drift != 0, 0, np.inf))
-    return cvxou.solve(problem, 0).coef
-
-
-def uneven(name, seed):
-    """A scenario whose series each add their own rate, uniform on [0, 3], so that pooling cannot help."""
-    truth, rng = scenario(name, seed), np.random.default_rng(seed)
-    drift = truth.drift + np.diag(rng.uniform(0, 3, len(truth.drift)))
-    return replace(truth, drift=drift).simulated(rng)
-
-
 def scenario_row(name, seeds):
     ours, others, covered = [], [], []
     for seed in range(FIRST_SEED, FIRST_SEED + seeds):
         truth = scenario(name, seed)
         (split, refit), fit = baseline(truth), cvxou.fit(truth.path, truth.dt)
         unit, (low, high) = truth.error(split), fit.confint(0.95)
-        varied = uneven(name, seed)
-        varied_ratio = varied.error(cvxou.fit(varied.path, varied.dt).drift) / varied.error(
-            baseline(varied)[0]
-        )
-        errors = [truth.error(matrix) / unit for matrix in (fit.drift, refit, on_true_support(truth))]
-        ours.append([*errors, truth.f1(fit.drift), varied_ratio])
+        ours.append([truth.error(fit.drift) / unit, truth.error(refit) / unit, truth.f1(fit.drift)])
         covered.append(np.mean((low <= truth.drift) & (truth.drift <= high)))
         if len(others) < PEER_SEEDS:
             others.append(truth.error(lasso_cv(truth.path, truth.dt)[0]) / unit)
-    error, refit, oracle, f1, varied_ratio = np.median(ours, axis=0)
-    oracle = "" if name == "coarse" else f"{oracle:.3f}"
-    figures = f"{np.median(others):.3g}", f"{refit:.2f}", oracle, f"{varied_ratio:.3f}"
-    return [name, f"**{error:.3f}**", *figures, f"{f1:.3f}", f"{np.mean(covered):.1%}"]
+    error, refit, f1 = np.median(ours, axis=0)
+    figures = f"{np.median(others):.3g}", f"{refit:.2f}", f"{f1:.3f}", f"{np.mean(covered):.1%}"
+    return [name, f"**{error:.3f}**", *figures]
 
 
 def safeguards(seeds):
@@ -132,24 +110,37 @@ def forecast_rows(folder):
     return [forecast_row(name, paths) for name, paths in sets.items()]
 
 
-def network_row(name, paths, truth):
-    fit, off = cvxou.fit(paths), ~np.eye(len(truth), dtype=bool)
-    chosen, area = fit.drift[off] != 0, roc_auc_score(truth[off], np.abs(fit.drift[off]))
-    return [name, truth[off].sum(), chosen.sum(), np.sum(chosen & truth[off]), f"{area:.3f}"]
+def long_autoregression(x, cut, lags, horizon, own):
+    """Forecasts from each row from `cut - 1` on, by least squares on each series' own lags or on all."""
+    d, origins = x.shape[1], np.arange(cut - 1, len(x) - horizon)
+    past = np.lib.stride_tricks.sliding_window_view(x, lags, axis=0)
+    coef, known, answers = np.zeros((d, d, lags)), past[: cut - lags], x[lags:cut]
+    if own:
+        for i in range(d):
+            coef[i, i] = np.linalg.lstsq(known[:, i], answers[:, i])[0]
+    else:
+        coef = np.linalg.lstsq(known.reshape(len(known), -1), answers)[0].T.reshape(coef.shape)
+    window = past[origins - lags + 1]
+    for _ in range(horizon):
+        window = np.concatenate(
+            [window[:, :, 1:], np.einsum("ijl,tjl->ti", coef, window)[:, :, None]], axis=2
+        )
+    return window[:, :, -1]
 
 
-def network_rows(folder):
-    netsim = np.load(folder / "netsim/sim2.npz")
-    rows = [network_row("NetSim 2, 50 subjects", netsim["ts"], netsim["net"].mean(axis=0).T > 0)]
-    for d in (10, 100):
-        stem, truth = folder / f"dream4/insilico_size{d}_1", np.zeros((d, d), bool)
-        for source, target, linked in pd.read_csv(
-            f"{stem}_goldstandard.tsv", sep="\t", header=None
-        ).to_numpy():
-            truth[int(target[1:]) - 1, int(source[1:]) - 1] = linked
-        paths = pd.read_csv(f"{stem}_timeseries.tsv", sep="\t").to_numpy().reshape(-1, 21, d)
-        rows.append(network_row(f"DREAM4, {d} genes", paths, truth))
-    return rows
+def dated_row(file):
+    """Squared error on the last fifth, over that of the better of the two long autoregressions."""
+    case = np.load(file)
+    cut, lags, horizon = len(case["x"]) * 4 // 5, int(case["lags"]), int(case["horizon"])
+    x = (case["x"] - case["x"][:cut].mean(axis=0)) / case["x"][:cut].std(axis=0).astype(float)
+    frame = pd.DataFrame(x, pd.date_range("1960", periods=len(x), freq=str(case["freq"]))).add_prefix("x")
+    fit, ratios = cvxou.fit(frame[:cut]), []
+    for steps in (1, horizon):
+        guesses = [fit.predict(frame, steps=steps).to_numpy()[cut - 1 : -steps]]
+        guesses += [long_autoregression(x, cut, lags, steps, own) for own in (True, False)]
+        ours, *peers = (np.mean((guess - x[cut - 1 + steps :]) ** 2) for guess in guesses)
+        ratios.append(f"{ours / min(peers):.2f}")
+    return [file.stem, ", ".join(fit.terms), lags, horizon, *ratios]
 
 
 def main():
@@ -157,24 +148,19 @@ def main():
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--data", type=Path)
     options = parser.parse_args()
-    header = [
-        "Scenario",
-        "`fit`",
-        "`LassoCV`",
-        "Baseline refitted",
-        "True support",
-        "`fit`, uneven rates",
-        "F1",
-        "Coverage",
-    ]
+    header = ["Scenario", "`fit`", "`LassoCV`", "Baseline refitted", "F1", "Coverage"]
     rows = [scenario_row(name, options.seeds) for name in SCENARIOS]
     publish("accuracy.md", "scenarios", f"{table(header, rows)}\n\nMedians over {options.seeds} seeds.")
     publish("accuracy.md", "safeguards", table(["Check", "Result"], safeguards(options.seeds)))
     if options.data:
         header = ["Data", "Paths", "Over `LassoCV`", "Worst", "Over a random walk"]
         publish("accuracy.md", "forecasts", table(header, forecast_rows(options.data)))
-        header = ["Data", "True edges", "Chosen", "Both", "AUROC"]
-        publish("accuracy.md", "networks", table(header, network_rows(options.data)))
+        header = ["Data", "Terms", "Peers' lags", "Horizon", "At one step", "At the horizon"]
+        publish(
+            "accuracy.md",
+            "dated",
+            table(header, map(dated_row, sorted(options.data.glob("forecasts/*.npz")))),
+        )
 
 
 if __name__ == "__main__":

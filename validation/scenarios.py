@@ -17,12 +17,6 @@ class System:
     dt: float
     path: np.ndarray
     continuous: np.ndarray
-    jumps: CompoundPoisson | None = None
-    method: str = "euler"
-
-    def simulated(self, rng):
-        """A new path of the same length."""
-        return system(self.drift, self.sigma, len(self.continuous), rng, self.dt, self.jumps, self.method)
 
     def error(self, estimate):
         """Squared Frobenius error, each row divided by its noise level."""
@@ -37,7 +31,7 @@ class System:
 
 def system(drift, sigma, steps, rng, dt=0.01, jumps=None, method="euler"):
     path, continuous = cvxou.simulate(drift, steps, dt, sigma=sigma, jumps=jumps, method=method, seed=rng)
-    return System(drift, sigma, dt, path, continuous, jumps, method)
+    return System(drift, sigma, dt, path, continuous)
 
 
 def equicorrelated(d, correlation):
@@ -45,21 +39,21 @@ def equicorrelated(d, correlation):
 
 
 def scenario(name, seed):
-    """One draw of an accuracy scenario."""
+    """One draw of an accuracy scenario, with exact steps. Each series adds a rate of its own."""
     rng = np.random.default_rng([seed, SCENARIOS.index(name)])
-    if name == "wide":
-        drift = cvxou.random_drift(100, edges_per_row=3, seed=rng)
-        return system(drift, np.eye(100), 20_000, rng, jumps=CompoundPoisson(1))
-    drift = cvxou.random_drift(20, 0.2, seed=rng)
-    if name == "paper":
-        return system(
-            drift, np.diag(rng.uniform(0, 10, 20)), 10_000, rng, jumps=CompoundPoisson(5, common=True)
-        )
-    if name == "jumps":
-        return system(drift, np.diag(rng.uniform(0.5, 2, 20)), 10_000, rng, jumps=CompoundPoisson(5, 3))
-    if name == "correlated":
-        return system(drift, equicorrelated(20, 0.9), 30_000, rng)
-    return system(drift, np.eye(20), 8_000, rng, dt=0.25, method="exact")
+    wide = name == "wide"
+    drift = (
+        cvxou.random_drift(100, edges_per_row=3, seed=rng) if wide else cvxou.random_drift(20, 0.2, seed=rng)
+    )
+    drift += np.diag(rng.uniform(0, 3, len(drift)))
+    sigma, steps, dt, jumps = {
+        "paper": (np.diag(rng.uniform(0, 10, 20)), 10_000, 0.01, CompoundPoisson(5, common=True)),
+        "jumps": (np.diag(rng.uniform(0.5, 2, 20)), 10_000, 0.01, CompoundPoisson(5, 3)),
+        "correlated": (equicorrelated(20, 0.9), 30_000, 0.01, None),
+        "coarse": (np.eye(20), 8_000, 0.25, None),
+        "wide": (np.eye(100), 20_000, 0.01, CompoundPoisson(1)),
+    }[name]
+    return system(drift, sigma, steps, rng, dt, jumps, "exact")
 
 
 def fit_system(d, rows, correlation, seed):

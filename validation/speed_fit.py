@@ -1,6 +1,6 @@
 """Time the fit and the calls around it, for docs/speed.md.
 
-python validation/speed_fit.py [fits] [calls] [start] [--seed N] [--write]
+python validation/speed_fit.py [fits] [causal] [terms] [wide] [calls] [start] [--seed N] [--write]
 
 Run it on a quiet machine.
 """
@@ -9,14 +9,20 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
+from resource import RUSAGE_SELF, getrusage
 
 import matplotlib.pyplot as plt
+import messy
+import network_peers
 import numpy as np
 import pandas as pd
 import peers
 from publish import publish, table
 from scenarios import equicorrelated, fit_system
+from scipy.signal import lfilter
 from timing import main, show, time_table, timed
 
 import cvxou
@@ -49,6 +55,46 @@ def fits(seed):
     publish("speed.md", "fits", table(header, rows))
 
 
+def causal(seed):
+    rows = []
+    for name in ("clean", "everything"):
+        x = messy.observe(name, seed)[1]
+        cvxou.fit(x)
+        ours, filled = timed(partial(cvxou.fit, x))[0], network_peers.filled(x)
+        theirs = [
+            timed(partial(peer, [filled], 1))[0] for peer in (network_peers.pcmci, network_peers.varlingam)
+        ]
+        rows.append([name, *map(show, [ours, *theirs]), f"{min(theirs) / ours:.0f}x"])
+    publish("speed.md", "causal", table(["System", "`fit`", "PCMCI", "VARLiNGAM", "Over the faster"], rows))
+
+
+def terms(seed):
+    times = {}
+    for name in messy.KINDS:
+        _, x, keywords = messy.observe(name, seed)
+        times[name] = timed(partial(cvxou.fit, x, **keywords), 1.0)[0]
+    text = ", ".join(f"{name} {seconds / times['clean']:.1f}" for name, seconds in list(times.items())[1:])
+    publish(
+        "speed.md", "terms", f"The clean system takes {show(times['clean'])}. As multiples of that: {text}."
+    )
+
+
+def wide(seed):
+    """Each size has a process of its own, so that its peak memory is its own."""
+    rows = []
+    for d in (1500, 2000):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            rows.append(pool.submit(wide_row, d, seed).result())
+    publish("speed.md", "wide", table(["Series", "`fit`", "Times one `eigh`", "Peak memory"], rows))
+
+
+def wide_row(d, seed):
+    x = lfilter([1], [1, -0.8], np.random.default_rng(seed).normal(size=(100, d)), axis=0)
+    cvxou.fit(x[:, :300])
+    ours, floor = timed(partial(cvxou.fit, x))[0], timed(partial(np.linalg.eigh, x.T @ x + np.eye(d)))[0]
+    return [f"{d:,}", show(ours), f"{ours / floor:.0f}", f"{getrusage(RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"]
+
+
 def fit_calls(d, seed):
     truth = fit_system(d, 20_000, 0, seed)
     fit = cvxou.fit(truth.path, 0.01)
@@ -71,6 +117,9 @@ def fit_calls(d, seed):
         yield "`paper.dantzig`", partial(cvxou.paper.dantzig, truth.path, 0.01, 0.3)
     yield "`edges`", fit.edges
     yield "`forecast`, 10 steps", fit.forecast
+    yield "`edge_scores`", fit.edge_scores
+    yield "`connectedness`", fit.connectedness
+    yield "`summary`", fit.summary
     yield "`plots.network`, drawn", lambda: (cvxou.plots.network(fit).figure.canvas.draw(), plt.close())
 
 
@@ -104,4 +153,4 @@ def start(seed):
 
 if __name__ == "__main__":
     plt.switch_backend("Agg")
-    main(__doc__, fits, calls, start)
+    main(__doc__, fits, causal, terms, wide, calls, start)

@@ -224,7 +224,8 @@ def _notes(loop: Loop, latest: Round, model: Model, errors: Uncertainty | None) 
     if model.fast.any():
         fast = listing(list(names[model.fast]))
         notes.append(f"Too fast for the step, so that only a lower limit of the rate is known: {fast}.")
-    fifths = np.array_split(latest.sample.rows.states, 5)
+    states = latest.sample.rows.states
+    fifths = np.array_split(states[:: len(states) // 1000 + 1], 5)
     still = np.any([np.ptp(part, axis=0) == 0 for part in fifths if len(part) > 20], axis=0)
     still = still | (latest.sample.moments.sizes[1] < 0.01 * data.counts.sum())
     if still.any():
