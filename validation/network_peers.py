@@ -36,8 +36,8 @@ def granger(paths, lags, same_step=False):
 
 def pcmci(paths, lags, same_step=False):
     """tigramite's, with partial correlations. Its same-step links have no direction."""
-    frame = data_processing.DataFrame(dict(enumerate(paths)), analysis_mode="multiple")
     with warnings.catch_warnings(action="ignore"):
+        frame = data_processing.DataFrame(dict(enumerate(paths)), analysis_mode="multiple")
         found = PCMCI(frame, ParCorr()).run_pcmci(tau_min=0 if same_step else 1, tau_max=lags, pc_alpha=0.05)
     used = slice(0 if same_step else 1, None)
     p_values = np.minimum(lags * found["p_matrix"][:, :, used].min(axis=2), 1)
