@@ -14,8 +14,9 @@ import numpy as np
 from cvxou.checks import Array, Index
 from cvxou.runtime import kernel
 
-JUMP, OUTLIER, MISSING = 1, 2, 3
-"""Flags. An outlier is a jump that the next step undid."""
+JUMP, OUTLIER, MISSING, SKIPPED = 1, 2, 3, 4
+"""Flags. An outlier is a jump that the next step undid. A cell is skipped if the model has memory and
+the last two rows lack it, because the filter does not track the errors of the older increments."""
 
 CUT = 3.5
 """A residual is a jump beyond this many noise levels. With no jumps, that costs under 1% in variance."""
@@ -134,10 +135,8 @@ def run(
             expected = state[j] + e[j]
             r[j] = e[j] = x[j] - expected
             square, limit = r[j] * r[j] / width[j], limits[j] * max(local[j], 1.0)
-            plain, moved = (
-                square <= limit,
-                x[j] != before[j],
-            )  # a stale quote says nothing about a move's size
+            # A stale quote says nothing about a move's size.
+            plain, moved = square <= limit, x[j] != before[j]
             odd += not plain
             sizes[0, j] += square * own if plain & moved else 0.0
             sizes[1, j] += own if plain & moved else 0.0
@@ -149,23 +148,23 @@ def run(
             local[j] += (level - local[j]) / SPAN if moved & (square >= 0) else 0.0
             before[j], pull[j], width[j] = x[j], expected, 0.0 if plain else 1.0
 
-        unknown, jumps, age = doubts, 0, age + 1
+        unknown, jumps, gaps, age = doubts, 0, 0, age + 1
         usable = age >= lags
         for a in range(doubts):
             j = cells[a] = absent[a]
+            if lags > 1 and flags[t - 1, j] == flags[t - 2, j] == MISSING and not np.isnan(x[j]):
+                odd, width[j], flag[j] = odd + 1, 1.0, SKIPPED
             usable &= not (unmet[j] and not np.isnan(x[j]))
             unmet[j] &= np.isnan(x[j])
         for kind in range(2 if odd > 0 else 0):
             for j in range(d):
                 if width[j] > 0 and np.isnan(x[j]) == (kind == 1):
-                    flag[j], cells[unknown], r[j] = JUMP + 2 * kind, d + j, 0.0
-                    unknown, jumps = unknown + 1, jumps + 1 - kind
-        gaps = odd - jumps
+                    flag[j], cells[unknown], r[j] = max(flag[j], JUMP + 2 * kind), d + j, 0.0
+                    unknown, jumps, gaps = unknown + 1, jumps + (flag[j] == JUMP), gaps + kind
         if jumps > 1:  # far more jumps than chance allows are one event, which most likely hit the rest too
             rate = total / (steps + 1)
-            if (
-                calm > steps / 10
-            ):  # the share of calm steps gives a Poisson rate that such events barely raise
+            # The share of calm steps gives a Poisson rate that such events barely raise.
+            if calm > steps / 10:
                 rate = min(rate, np.log((steps + 1) / calm))
             usable &= jumps <= 1 + rate + 3.5 * np.sqrt(rate)
         steps, calm, total = steps + 1, calm + (jumps == 0), total + jumps

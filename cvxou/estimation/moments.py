@@ -216,7 +216,7 @@ class Pass:
             np.divmod(flagged := np.flatnonzero(result.flags > 0), d)[0],
             result.flags.ravel()[flagged],
         )
-        total += np.bincount(rows, np.where(kinds == kalman.MISSING, 1.0, kalman.CUT**2), len(total))
+        total += np.bincount(rows, np.where(kinds >= kalman.MISSING, 1.0, kalman.CUT**2), len(total))
         return np.where(result.ratios > 0, total / d, 1.0)
 
     def _jumps(self, chunk: Chunk, result: Filtered) -> JumpSums:

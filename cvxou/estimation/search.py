@@ -59,11 +59,11 @@ def search(loop: Loop, start: State) -> Search:
 
 
 def _baseline(loop: Loop, state: State, allowed: set[str]) -> tuple[Sample, dict[str, Check]]:
-    """Seasons, a trend and shifts, whose tests need no drift. One that was fitted first would chase them.
+    """A trend, shifts and seasons, whose tests need no drift. One that was fitted first would chase them.
 
     Among several paths, a trend or a shift must wait until the paths' own levels have been tested.
     """
-    names = ["season", "trend", "shift"] if len(loop.panel.path_starts) == 1 else ["season"]
+    names = ["trend", "shift", "season"] if len(loop.panel.path_starts) == 1 else ["season"]
     seen = loop.look(state)
     for additions in range(MOST_ADDITIONS + 1):
         if state.model.baseline.coef.size:

@@ -134,3 +134,12 @@ def test_an_input_has_its_effect_and_fakes_no_edge():
     fit = cvxou.fit(x[:, :2], DT, inputs=x[:, 2:])
     assert fit.model.effects[:, 0] == pytest.approx([2, -1], abs=3 * fit.uncertainty.effect_stderr.max())
     assert fit.edges(fdr=0.05).empty and not cvxou.fit(x[:, :2], DT, terms=()).edges(fdr=0.05).empty
+
+
+def test_gaps_in_smooth_series_fake_no_edges(systems):
+    def observe(drift, rng):
+        whole = np.block([[drift, -np.eye(10)], [np.zeros((10, 10)), 4 * np.eye(10)]])
+        x = cvxou.simulate(whole, ROWS, DT, sigma=np.repeat([1e-6, 1], 10), seed=rng).path[:, :10]
+        return np.where(rng.random(x.shape) < 0.2, np.nan, x)
+
+    assert systems.scores(timed(observe)).false <= 0.1

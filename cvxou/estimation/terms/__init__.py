@@ -24,9 +24,9 @@ from cvxou.estimation.terms import (
 
 MODULES = {
     "levels": levels,
-    "season": season,
     "trend": trend,
     "shift": shift,
+    "season": season,
     "subjects": subjects,
     "noise": measurement,
     "correlation": correlation,
