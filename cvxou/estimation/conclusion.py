@@ -10,8 +10,7 @@ from cvxou.checks import Array, Mask
 from cvxou.convex.certificate import NotCertifiedError, Solution
 from cvxou.convex.loss import Loss
 from cvxou.convex.problem import Problem
-from cvxou.data.names import counted, listing
-from cvxou.estimation import noise, start, tuning
+from cvxou.estimation import noise, remarks, start, tuning
 from cvxou.estimation.debiasing import beside_chosen
 from cvxou.estimation.evidence import effects, links
 from cvxou.estimation.likelihood import Quadratic
@@ -19,10 +18,10 @@ from cvxou.estimation.loop import Loop, Round
 from cvxou.estimation.model import Model
 from cvxou.estimation.newton import Penalty
 from cvxou.estimation.records import Evidence, Finding, Jumps, PathSums, Uncertainty
-from cvxou.estimation.sample import Check, Sample
+from cvxou.estimation.sample import Sample
 from cvxou.estimation.search import fitted
 from cvxou.estimation.spike_and_slab import posterior
-from cvxou.estimation.terms import MODULES, TERMS, hidden, subjects
+from cvxou.estimation.terms import hidden, subjects
 from cvxou.estimation.uncertainty import uncertainty
 from cvxou.linalg import unit_diagonal
 from cvxou.solvers import solve
@@ -65,8 +64,7 @@ def conclude(loop: Loop) -> Conclusion:
     quadratic = estimate.likelihood.quadratic(estimate.point)
     support = _support(searched.latest, quadratic)
     lagged = effects(latest, quadratic, support)
-    findings = _findings(loop, latest, searched.checks)
-    errors = uncertainty(latest, quadratic, support, quadratic.units / to_data, searched.failed)
+    errors, widening = uncertainty(latest, quadratic, support, quadratic.units / to_data, searched.failed)
 
     units = estimate.units / to_data
     units[:, :d] /= np.where(model.stretch != 0, model.stretch, 1.0)
@@ -91,13 +89,13 @@ def conclude(loop: Loop) -> Conclusion:
         units=units,
         uncertainty=errors,
         evidence=Evidence(*lagged, *same_step),
-        findings=findings,
+        findings=remarks.findings(loop, latest, searched.checks),
         path_sums=_path_sums(latest, scale[:d]),
         validation=judge if data.steps >= 10 else None,
         jumps=Jumps(jumps.counts, rows, series, jumps.largest.table[:, 2] * scale[series]),
         reverting=latest.newton.persistence.reverting,
         steps=jumps.steps,
-        notes=tuple(_notes(loop, latest, model, errors)),
+        notes=tuple(remarks.notes(loop, latest, model, errors, widening)),
     )
 
 
@@ -195,47 +193,6 @@ def _support(searched: Round, quadratic: Quadratic) -> Mask:
     return support
 
 
-def _findings(loop: Loop, latest: Round, checks: dict[str, Check]) -> tuple[Finding, ...]:
-    findings = []
-    for name, term in MODULES.items():
-        check, words = checks[name], term.describe(latest.state, loop.panel)
-        left = (
-            f"The innovations still show {term.TEST}, which the standard errors allow for as far as they can."
-        )
-        action = f"{words} {left}".strip() if check.failed else words
-        if words or not np.isnan(check.p_value):
-            figures, used = (
-                (float(check.statistic), float(check.p_value)),
-                name * bool(words and name in TERMS),
-            )
-            findings.append(Finding(term.TEST, *figures, used, action, bool(check.failed)))
-    return tuple(findings)
-
-
 def _path_sums(latest: Round, scale: Array) -> PathSums | None:
     sums, square = subjects.path_sums(latest.sample), np.outer(scale, scale)
     return sums and PathSums(sums.gram * square, sums.cross * square, sums.variances * scale**2, sums.steps)
-
-
-def _notes(loop: Loop, latest: Round, model: Model, errors: Uncertainty | None) -> list[str]:
-    names, data, notes = np.array(loop.panel.names, dtype=object), latest.newton.data, []
-    if loop.request.exact and not model.exact:
-        notes.append("No exact transition fits these data, so the drift is that of Euler's.")
-    if model.fast.any():
-        fast = listing(list(names[model.fast]))
-        notes.append(f"Too fast for the step, so that only a lower limit of the rate is known: {fast}.")
-    states = latest.sample.rows.states
-    fifths = np.array_split(states[:: len(states) // 1000 + 1], 5)
-    still = np.any([np.ptp(part, axis=0) == 0 for part in fifths if len(part) > 20], axis=0)
-    still = still | (latest.sample.moments.sizes[1] < 0.01 * data.counts.sum())
-    if still.any():
-        notes.append(
-            f"Little can be learned of series that mostly stand still: {listing(list(names[still]))}."
-        )
-    if outliers := int(latest.sample.moments.jumps.outliers.sum()):
-        notes.append(f"Treated as missing, because the next row undid them: {counted(outliers, 'value')}.")
-    if errors is None:
-        notes.append(
-            f"There are no standard errors: {data.steps:.0f} steps are too few for {model.size} series."
-        )
-    return notes

@@ -26,8 +26,8 @@ class Unpenalised:
 
     estimate: Array
     variance: Array
-    chi_squares: Array
-    """d x d: of all the lags of each edge."""
+    scores: Array
+    """(d, d, lags): each edge's z-scores, turned so that they are independent."""
 
 
 def beside_chosen(
@@ -70,15 +70,22 @@ def unpenalised(
         result[:, rest], variance[:, rest] = found.estimates[..., 0], 1 / found.precisions[..., 0, 0]
         result[:, common] -= (refit - coef) @ carried.T
         variance[:, common] += (variance[:, rest] * chosen) @ (carried**2).T
-    if lags == 1:
-        return Unpenalised(result, variance, result[:, :d] ** 2 / variance[:, :d])
-    if not common.any():
-        return Unpenalised(result, variance, conditional(loss, refit, support, d, lags).chi_squares)
-    covariance, groups = np.eye(p), np.arange(d)[:, None] + d * np.arange(lags)
-    covariance[np.ix_(common, common)] = inverse / np.sqrt(np.outer(inverse.diagonal(), inverse.diagonal()))
+    groups = np.arange(d)[:, None] + d * np.arange(lags)
     scores = (result / np.sqrt(variance))[:, groups]
-    precisions = np.linalg.pinv(covariance[groups[:, :, None], groups[:, None, :]], hermitian=True)
-    return Unpenalised(result, variance, np.einsum("ijk,jkl,ijl->ij", scores, precisions, scores))
+    if lags == 1:
+        return Unpenalised(result, variance, scores)
+    if common.any():
+        covariance = np.eye(p)
+        covariance[np.ix_(common, common)] = inverse
+        blocks = covariance[groups[:, :, None], groups[:, None, :]]
+    else:
+        found = conditional(loss, refit, support, d, lags)
+        blocks = np.linalg.inv(found.precisions)
+        scores = found.estimates / np.sqrt(np.abs(blocks.diagonal(0, 2, 3)))
+    deviations = np.sqrt(np.abs(blocks.diagonal(0, -2, -1)))
+    values, vectors = np.linalg.eigh(blocks / deviations[..., None] / deviations[..., None, :])
+    roots = vectors / np.sqrt(np.maximum(values, 1e-10))[..., None, :] @ vectors.mT
+    return Unpenalised(result, variance, np.vecdot(roots, scores[:, :, None, :]))
 
 
 def _score_bias(estimate: Estimate, quadratic: Quadratic, means: int) -> Array:

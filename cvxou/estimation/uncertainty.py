@@ -20,8 +20,10 @@ BATCHES = 32
 
 def uncertainty(
     latest: Round, quadratic: Quadratic, support: Mask, units: Array, failed: bool
-) -> Uncertainty | None:
+) -> tuple[Uncertainty | None, float]:
     """In the data's units, which are those of `quadratic` over `units`. None if the steps are too few.
+
+    Also return the factor by which the empirical null raised the typical standard error.
 
     Args:
         failed: Whether a test still rejects the model.
@@ -30,7 +32,7 @@ def uncertainty(
     model, lags = latest.state.model, latest.state.cross_lags
     (d, p), own = model.coef.shape, np.arange(model.size)
     if data.steps - d < MIN_DOF:
-        return None
+        return None, 1.0
     common = np.r_[~persistence.walks, np.ones(p - d, bool)] & (data.steps > 2 * p)
     found = unpenalised(estimate, quadratic, common, support, shared_mean=persistence.shared_mean)
     result, alone = found.estimate.copy(), own[~common[:d]]
@@ -51,27 +53,40 @@ def uncertainty(
     inflation[:, :d] *= _sandwich(latest, quadratic, common[:d], failed)
     inflation[:, :d] *= np.where(common[:d] | np.eye(d, dtype=bool), 1.0, persistence.spurious)
     if model.measurement_var.any():  # a rate and its series' measurement noise partly stand for each other
-        echo = latest.sample.echo
-        inflation[own, own] *= np.maximum(echo.errors**2 * latest.sample.count, 1) ** (
-            model.measurement_var > 0
-        )
-    squares = (found.chi_squares if lags > 1 else result[:, :d] ** 2 / found.variance[:, :d]) / inflation[
-        :, :d
-    ]
-    if failed:
-        excess = null_variance(squares, lags)
-        squares, inflation[:, :d] = squares / excess, inflation[:, :d] * excess
+        overlap = np.maximum(latest.sample.echo.errors**2 * latest.sample.count, 1)
+        inflation[own, own] *= np.where(model.measurement_var > 0, overlap, 1.0)
+    scores = found.scores if lags > 1 else (result / np.sqrt(found.variance))[:, :d, None]
+    squares = np.vecdot(scores, scores) / inflation[:, :d]
+    excess = null_variance(squares, lags) if failed else np.ones((1, 1))
+    inflation[:, :d] *= excess
     errors = np.sqrt(found.variance * inflation)
     dof = data.steps - max(common.sum(), min(support.sum(axis=1).max(), d))
-    # Bartlett's correction turns the F statistic into a chi-square.
-    p_values = chdtrc(lags, (dof + lags / 2 - 1) * np.log1p(squares / dof))
+    p_values = _p_values(scores / np.sqrt(inflation[:, :d, None]), dof)
     np.fill_diagonal(p_values, np.nan)
 
     result, errors, fast, first = result / units, errors / units, own[model.fast], model.lags * d
     drift, stderr = result[:, :d] * model.stretch, errors[:, :d] * np.abs(model.stretch)
     drift[fast, fast] = model.fast_rates[fast]
     stderr[fast, fast] = errors[fast, fast] * np.exp(model.fast_rates[fast] * model.dt)
-    return Uncertainty(drift, stderr, dof, p_values, errors[:, first : first + len(model.input_centre)])
+    effects = errors[:, first : first + len(model.input_centre)]
+    return Uncertainty(drift, stderr, dof, p_values, effects), float(np.sqrt(np.median(excess)))
+
+
+def _p_values(scores: Array, dof: float) -> Array:
+    """Bonferroni's test of an edge's lags together, and of the pattern of lags in the other targets."""
+    d, _, lags = scores.shape
+
+    def tail(squares: Array, count: int) -> Array:
+        """Bartlett's correction turns the F statistic into a chi-square."""
+        return chdtrc(count, (dof + count / 2 - 1) * np.log1p(squares / dof))
+
+    together = tail(np.vecdot(scores, scores), lags)
+    if lags == 1:
+        return together
+    edges = scores * ~np.eye(d, dtype=bool)[:, :, None]
+    products = edges.mT @ edges
+    patterns = np.linalg.eigh(products.sum(axis=0) - products)[1][:, None, :, -1]
+    return np.minimum(2 * np.minimum(together, tail(np.vecdot(scores, patterns) ** 2, 1)), 1.0)
 
 
 def _sandwich(latest: Round, quadratic: Quadratic, common: Mask, failed: bool) -> Array:
