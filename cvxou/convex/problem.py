@@ -146,10 +146,8 @@ class Problem:
             raise ValueError("X or y is too large or too small for double precision: rescale it")
         gram /= count
         gram.flat[:: size + 1] += ridge
-        problem, root = (
-            object.__new__(cls),
-            design.T / math.sqrt(count) if 2 * count < size and not ridge else None,
-        )
+        problem = object.__new__(cls)
+        root = design.T / math.sqrt(count) if 2 * count < size and not ridge else None
         problem._define(gram, cross, penalty, None, weights, sequence, root)
         return problem
 

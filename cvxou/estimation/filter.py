@@ -70,10 +70,8 @@ class Filter:
             self._rebound[1] = model.outlier_shares * (1 - model.measurement_var * precisions)
         weighted = product(self.precisions, self.transitions)
         self._blocks = np.empty((len(lengths), 2 * d, 2 * d))
-        self._blocks[:, :d, :d], self._blocks[:, :d, d:] = (
-            product(self.transitions.mT, weighted),
-            -weighted.mT,
-        )
+        self._blocks[:, :d, :d] = product(self.transitions.mT, weighted)
+        self._blocks[:, :d, d:] = -weighted.mT
         self._blocks[:, d:, :d], self._blocks[:, d:, d:] = -weighted, self.precisions
         drivers = model.drivers
         self._drivers = np.hstack([(drivers.loadings @ drivers.effect).T, drivers.gain, drivers.persistence])

@@ -155,19 +155,13 @@ class Pass:
         count, times = len(self.filter.lengths), chunk.times[own]
         pieces: tuple[Piece, ...] = ()
         if (wanted := max(SAMPLE_VALUES // d, 10 * d) - chunk.start) > 0:
-            large: Any = (
-                part[:wanted].astype(np.float32) for part in (design, states, result.residuals[own])
-            )
-            small = (
-                np.roll(result.drivers, 1, axis=0)[own],
-                result.flags[own] > 0,
-                used,
-                bins,
-                ratios,
-                times,
-                chunk.paths[own],
-            )
-            pieces = (Piece(*large, *(part[:wanted] for part in small)),)
+            rows = design, states, result.residuals[own]
+            drivers, filled = np.roll(result.drivers, 1, axis=0)[own], result.flags[own] > 0
+            parts: list[Any] = [part[:wanted].astype(np.float32) for part in rows]
+            parts += [
+                part[:wanted] for part in (drivers, filled, used, bins, ratios, times, chunk.paths[own])
+            ]
+            pieces = (Piece(*parts),)
         return Moments(
             np.stack([(part := design[rows]).T @ part for rows in rows_by_bin(bins, count)]),
             np.bincount(bins, used, count).astype(float),
@@ -212,10 +206,8 @@ class Pass:
         innovations, inverses = result.design[:, -d:], 1 / self.filter.covariances.diagonal(0, 1, 2)
         weights = inverses[0] if len(inverses) == 1 else inverses[result.bins]
         total = np.einsum("...j,...j,...j->...", innovations, innovations, weights) / ratios
-        rows, kinds = (
-            np.divmod(flagged := np.flatnonzero(result.flags > 0), d)[0],
-            result.flags.ravel()[flagged],
-        )
+        flagged = np.flatnonzero(result.flags > 0)
+        rows, kinds = flagged // d, result.flags.ravel()[flagged]
         total += np.bincount(rows, np.where(kinds >= kalman.MISSING, 1.0, kalman.CUT**2), len(total))
         return np.where(result.ratios > 0, total / d, 1.0)
 

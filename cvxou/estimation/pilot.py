@@ -49,10 +49,8 @@ def pilot(panel: Panel, rows: Array, steps: Array, mean: bool, exact: bool) -> t
     moves = np.abs(np.diff(rows, axis=0)[near] * pairs) * np.sqrt(panel.dt / steps[1:][near])[:, None]
     squares = np.sum(moves**2, axis=0) / np.maximum(pairs.sum(axis=0), 1)
     # The scale is that of a median move. A stale quote is no move, and a jump hardly counts.
-    ordered, counts = (
-        np.sort(np.vstack([moves, np.zeros(len(centre))]).T.copy()),
-        np.count_nonzero(moves, axis=0),
-    )
+    ordered = np.sort(np.vstack([moves, np.zeros(len(centre))]).T.copy())
+    counts = np.count_nonzero(moves, axis=0)
     scale = ordered[np.arange(len(centre)), -1 - counts // 2 + (counts == 2)] / ndtri(0.75)
     scale = np.where(
         scale > 0, scale, np.where(deviations > 0, deviations, np.where(origin != 0, abs(origin), 1))

@@ -95,10 +95,8 @@ def _likely_edges(
     faded = (logit(probability[likely]) - logit(UNLIKELY)) * np.sqrt(steps) / FADE
     shares = probability[likely] * np.minimum(faded, 1)
     slabs = np.eye(lags) / (slab * sizes[likely[0]] ** 2)
-    means = (
-        shares[:, None]
-        * np.linalg.solve(found.precisions[likely] + slabs, found.pulls[likely][..., None])[..., 0]
-    )
+    means = np.linalg.solve(found.precisions[likely] + slabs, found.pulls[likely][..., None])[..., 0]
+    means *= shares[:, None]
     pulls = found.pulls[likely] - np.vecdot(found.precisions[likely], means[:, None])
     return likely, np.maximum(pulls * np.sign(means), 1e-3)
 

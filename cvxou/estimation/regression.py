@@ -70,9 +70,8 @@ def regression(moments: Moments, walk: Filter, constant: bool) -> Regression:
     loadings = products[:, :, level] @ vectors / np.sqrt(np.where(kept, values, np.inf))[:, None, :]
     squares, columns = products.diagonal(0, 1, 2), np.arange(products.shape[1])
     products = products - loadings @ loadings.mT
-    products[:, columns, columns] += (
-        1e-13 * squares
-    )  # so that rounding leaves no column with less than nothing
+    # Rounding must leave no column with less than nothing.
+    products[:, columns, columns] += 1e-13 * squares
     paths = moments.panel.lengths[0].sum()
     dof = np.maximum(counts * (1 - max(paths - 1, 0) / counts.sum()) - kept.sum(axis=1), 0)
 

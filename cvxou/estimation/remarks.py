@@ -20,10 +20,8 @@ def findings(loop: Loop, latest: Round, checks: dict[str, Check]) -> tuple[Findi
         )
         action = f"{words} {left}".strip() if check.failed else words
         if words or not np.isnan(check.p_value):
-            figures, used = (
-                (float(check.statistic), float(check.p_value)),
-                name * bool(words and name in TERMS),
-            )
+            figures = (float(check.statistic), float(check.p_value))
+            used = name * bool(words and name in TERMS)
             rows.append(Finding(term.TEST, *figures, used, action, bool(check.failed)))
     return tuple(rows)
 
@@ -53,6 +51,6 @@ def notes(loop: Loop, latest: Round, model: Model, errors: Uncertainty | None, w
     if widening > 1.5:
         lines.append(
             f"The typical pair scores {widening:.1f} times what chance allows. Since the model fails a test, "
-            "the standard errors are that much wider, and only an edge that stands out from the rest can pass."
+            "the standard errors are that much wider, and only an edge that stands out can pass."
         )
     return lines

@@ -203,9 +203,5 @@ class Sample:
         levels = self.levels @ (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))).astype(np.float32)
         cuts = np.flatnonzero(np.diff(labels)) + 1
         parts = zip(np.split(self.innovations, cuts), np.split(levels, cuts), strict=True)
-        scores = (
-            np.array([rows.T @ regressors for rows, regressors in parts])
-            if len(cuts)
-            else np.zeros((1, 1, 1))
-        )
+        scores = np.array([rows.T @ regressors for rows, regressors in parts])
         return np.sum(scores.var(axis=0), axis=1) * len(scores) ** 2 / max(len(cuts), 1) / np.sum(levels**2)

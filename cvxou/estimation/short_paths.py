@@ -119,25 +119,19 @@ def inflation(data: Regression, keeps: Array, noise: Array, start: StationarySta
     length, keeps, d = max(round(steps / paths), 2), np.clip(keeps, 1e-3, 0.999), len(keeps)
     lags = np.arange(1, min(length, 10_000))
     terms = (1 - lags / length) * keeps[:, None] ** (lags - 1)
-    echo, slope, plain = (
-        terms.sum(axis=1),
-        terms @ (lags - 1) / keeps,
-        data.gram.sum(axis=0).diagonal()[:d] / (paths * noise),
-    )
+    echo = terms.sum(axis=1)
+    slope = terms @ (lags - 1) / keeps
+    plain = data.gram.sum(axis=0).diagonal()[:d] / (paths * noise)
     slope, echo = slope * (1 - 1 / paths), echo * (1 - 1 / paths)
     if start:
         variance = start.share + (1 - keeps) / (1 + keeps)
-        change, drifted = (
-            2 / (1 + keeps) ** 2 / variance,
-            start.contrasts.diagonal()[d:] / (paths * noise * variance),
-        )
+        change = 2 / (1 + keeps) ** 2 / variance
+        drifted = start.contrasts.diagonal()[d:] / (paths * noise * variance)
         symmetric = np.clip(
             plain + drifted + change * (change / 2 - 2 * echo - echo / (length - 1)), 0.1 * plain, plain
         )
-        rates, edges = (
-            (plain + drifted / 2) / symmetric,
-            (2 * plain + drifted) / (plain + drifted + symmetric),
-        )
+        rates = (plain + drifted / 2) / symmetric
+        edges = (2 * plain + drifted) / (plain + drifted + symmetric)
     else:
         rates = 1 / np.clip(1 - (slope + 2 * echo**2 / (length - 1)) / plain, 0.25, 1.0) ** 2
         edges = 1 / np.clip(1 - (slope / plain) ** 2, 0.25, 1.0)

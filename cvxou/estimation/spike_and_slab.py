@@ -61,8 +61,6 @@ def _fit(squares: Array, power: Array, weights: Array, some: float, none: float,
                 expected += weights[n] * probability[n]
                 moment += weights[n] * probability[n] * size / parts
         if turn < TURNS:
-            share, variance = (
-                (expected + some) / (count + some + none),
-                max(variance * moment / expected, least),
-            )
+            share = (expected + some) / (count + some + none)
+            variance = max(variance * moment / expected, least)
     return variance

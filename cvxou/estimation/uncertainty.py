@@ -43,10 +43,8 @@ def uncertainty(
     ratio = estimate.likelihood.curvature_ratio(estimate.point, quadratic)
     if data.panel:
         typical = latest.sample.walk.filter.typical
-        keeps, noise = (
-            1 + estimate.point.moves[typical].diagonal(),
-            estimate.likelihood.covariances[typical].diagonal(),
-        )
+        keeps = 1 + estimate.point.moves[typical].diagonal()
+        noise = estimate.likelihood.covariances[typical].diagonal()
         ratio[:, :d] /= short_paths.inflation(data, keeps, noise, estimate.likelihood.start)
     result = quadratic.coef + (result - quadratic.coef) / ratio
     inflation = 1 / ratio

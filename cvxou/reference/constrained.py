@@ -60,11 +60,9 @@ def check(
         (True, False)
     """
     check_problem(problem)
-    lam, coef, tol = (
-        checks.number("lam", lam, zero=True),
-        problem.matrix("coef", coef),
-        checks.number("tol", tol),
-    )
+    lam = checks.number("lam", lam, zero=True)
+    coef = problem.matrix("coef", coef)
+    tol = checks.number("tol", tol)
     model = ConstrainedProgram(problem, lam, constraints)
     model.solve()
     with np.errstate(over="ignore", invalid="ignore"):
@@ -142,10 +140,8 @@ class ConstrainedProgram:
         position = pattern.basis.T @ z
         if self.cones:
             matrices, offsets = zip(*(cone.tight(z, threshold) for cone in self.cones), strict=True)
-            equations, targets = (
-                sparse.csr_array(sparse.vstack(matrices) @ pattern.basis),
-                -np.concatenate(offsets),
-            )
+            equations = sparse.csr_array(sparse.vstack(matrices) @ pattern.basis)
+            targets = -np.concatenate(offsets)
             used = np.flatnonzero(abs(equations).sum(axis=1) > 1e-12)
             position = nearest_solution(equations[used].toarray(), targets[used], position, 1e-9)
         return pattern.entries(position)

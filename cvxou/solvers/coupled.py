@@ -25,10 +25,8 @@ class Coupled:
         The residual is the length of the least subgradient, in units where the Hessian's diagonal is one.
         """
         loss, norm, used = Loss(self.loss.gram, cross, self.loss.precision), Norm(thresholds, None), 0
-        point, spread = (
-            Iterate.at(loss, np.where(thresholds < np.inf, start, 0.0)),
-            np.sqrt(self.loss.diagonal),
-        )
+        point = Iterate.at(loss, np.where(thresholds < np.inf, start, 0.0))
+        spread = np.sqrt(self.loss.diagonal)
         while True:
             point, done = finish_lasso(loss, norm, 1.0, point, self.credit)
             if not done:

@@ -130,13 +130,11 @@ def _thin_step(left: Array | None, change: Array, right: Array, target: Array) -
 
 @kernel
 def _reflect(point: Array, coef: Array, shift: Array, dual: Array, target: Array) -> None:
-    point, coef, shift, dual, target = (
-        point.ravel(),
-        coef.ravel(),
-        shift.ravel(),
-        dual.ravel(),
-        target.ravel(),
-    )
+    point = point.ravel()
+    coef = coef.ravel()
+    shift = shift.ravel()
+    dual = dual.ravel()
+    target = target.ravel()
     for n in range(len(point)):
         dual[n] = point[n] - coef[n]
         target[n] = 2 * coef[n] - point[n] - shift[n]
@@ -154,14 +152,12 @@ def _anderson(point: Array, coef: Array, other: Array, past: Array, run: int, la
     for n in range(len(point)):
         way = other[n] - coef[n]
         a, b = way - past[0, n], way - past[1, n]
-        total, aa, ab, bb, ar, br = (
-            total + way * way,
-            aa + a * a,
-            ab + a * b,
-            bb + b * b,
-            ar + a * way,
-            br + b * way,
-        )
+        total = total + way * way
+        aa = aa + a * a
+        ab = ab + a * b
+        bb = bb + b * b
+        ar = ar + a * way
+        br = br + b * way
     first = second = 0.0
     if run > 0 and total < last * last and aa > 1e-4 * total:
         first, determinant = ar / aa, aa * bb - ab * ab

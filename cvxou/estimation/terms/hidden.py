@@ -75,10 +75,8 @@ def propose(sample: Sample) -> State | None:
     """Only for what looks like a driver. The rest is left to the memory."""
     total, present = _between(sample), len(sample.state.model.drivers.effect)
     values, vectors = np.linalg.eigh(total + total.T)
-    vector, by_lag = (
-        vectors[:, -1],
-        np.array([sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)]),
-    )
+    vector = vectors[:, -1]
+    by_lag = np.array([sample.autocorrelation(lag) for lag in range(1, CROSS_LAGS + 1)])
     own = 2 * np.linalg.norm(by_lag.sum(axis=0).diagonal()) / np.sqrt(CROSS_LAGS)
     # A driver's autocorrelation is positive at every lag, symmetric, and shared by three series or more.
     persists, shared = np.all(by_lag @ vector @ vector > 0), np.sum(vector**4) < 1 / 3

@@ -84,11 +84,9 @@ def _orders(sample: Sample, most: int) -> Index:
     levels, increments = rows.states[most - 1 : -1].T, np.diff(rows.states[:-1], axis=0).T.copy()
     past = np.empty((most + 2, len(usable)), np.float32)
     for series in range(sample.size if count > 2 * most else 0):
-        past[0], past[1], past[-1] = (
-            1,
-            levels[series] - levels[series].mean(),
-            sample.innovations[most:, series],
-        )
+        past[0] = 1
+        past[1] = levels[series] - levels[series].mean()
+        past[-1] = sample.innovations[most:, series]
         past[2:-1] = sliding_window_view(increments[series], len(usable))[::-1]
         past *= usable
         products = (past @ past.T).astype(float)

@@ -25,9 +25,8 @@ def _candidates(sample: Sample) -> tuple[Array, Index, Array]:
     """The blocks' times, the block at which each series most seems to shift, and the statistic for that."""
     times, means = block_means(sample.moments.blocks)
     baseline, count = sample.walk.filter.model.baseline, len(times)
-    present = np.linalg.qr(np.c_[baseline.basis(times)[:, 2 * len(baseline.frequencies) :], np.ones(count)])[
-        0
-    ]
+    slow = baseline.basis(times)[:, 2 * len(baseline.frequencies) :]
+    present = np.linalg.qr(np.c_[slow, np.ones(count)])[0]
     steps = np.tri(count)[:, MARGIN : 1 - MARGIN]
     rest = steps - present @ (present.T @ steps)
     best = np.argmax((rest.T @ means) ** 2 / (np.sum(rest**2, axis=0)[:, None] + 0.1), axis=0)
@@ -43,11 +42,9 @@ def check(sample: Sample) -> Check:
 def propose(sample: Sample) -> State | None:
     """Narrow the shift down to one step by least squares, in ever finer blocks."""
     state, (times, places, statistics) = sample.state, _candidates(sample)
-    old, place, means = (
-        state.model.baseline,
-        places[statistics.argmax()],
-        block_means(sample.moments.blocks)[1],
-    )
+    old = state.model.baseline
+    place = places[statistics.argmax()]
+    means = block_means(sample.moments.blocks)[1]
     if len(old.shifts) == MOST_SHIFTS:
         return None
     reach = min(place, len(times) - place, 16)
