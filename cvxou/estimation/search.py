@@ -8,7 +8,7 @@ import numpy as np
 from cvxou.convex.problem import Problem
 from cvxou.estimation import tuning
 from cvxou.estimation.loop import Loop, Round
-from cvxou.estimation.newton import Penalty
+from cvxou.estimation.newton import Estimate, Penalty
 from cvxou.estimation.regression import levelled
 from cvxou.estimation.sample import Check, Sample
 from cvxou.estimation.state import State
@@ -107,9 +107,11 @@ def _tried(loop: Loop, latest: Round, name: str, state: State) -> Round | None:
     try:
         if name == "subjects":  # it changes nothing in the filter
             return loop.solve(latest.sample, state, Penalty())
-        return loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
+        larger = loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
     except (ValueError, FloatingPointError):
         return None
+    # A driver blinds the likelihood to one direction, which only a better forecast can justify.
+    return None if name == "hidden" and _akaike(larger) > _akaike(latest) else larger
 
 
 def _akaike(latest: Round) -> float:
@@ -152,8 +154,11 @@ def _against_empirical_null(loop: Loop, latest: Round) -> Round:
     """
     state = replace(latest.state, empirical_null=True)
     sparser = loop.solve(latest.sample, state, Penalty())
-    gains = [
-        tuning.without_edges(fit.loss.gram, fit.state.model.coef * fit.units, state.pattern == 0)[1].sum()
-        for fit in (sparser.estimate, latest.estimate)
-    ]
-    return sparser if gains[0] >= gains[1] / 3 else latest
+    return sparser if _edges_gain(sparser.estimate) >= _edges_gain(latest.estimate) / 3 else latest
+
+
+def _edges_gain(estimate: Estimate) -> float:
+    """What the edges take off Akaike's criterion."""
+    coef = estimate.state.model.coef * estimate.units
+    alone, lost = tuning.without_edges(estimate.loss.gram, coef, estimate.state.pattern == 0)
+    return float(lost.sum() - 2 * (np.count_nonzero(coef) - np.count_nonzero(alone)))
