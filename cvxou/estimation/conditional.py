@@ -23,11 +23,11 @@ class Conditional:
 
     @cached_property
     def pulls(self) -> Array:
-        return np.einsum("...kl,...l->...k", self.precisions, self.estimates)
+        return _sum(self.precisions * self.estimates[..., None, :])
 
     @cached_property
     def chi_squares(self) -> Array:
-        return np.maximum(np.einsum("...k,...k->...", self.estimates, self.pulls), 0)
+        return np.maximum(_sum(self.estimates * self.pulls), 0)
 
 
 def conditional(
@@ -83,6 +83,11 @@ def partial(gram: Array, support: Mask, groups: Index, gradient: Array | None) -
             step[row, source] = (own @ inverse)[row[:, None], 0, places]
             steps[rows] = step
     return precisions, steps
+
+
+def _sum(terms: Array) -> Array:
+    """Over the last axis, which is often of length one."""
+    return terms[..., 0] if terms.shape[-1] == 1 else terms.sum(axis=-1)
 
 
 def _inverse(matrices: Array) -> Array:

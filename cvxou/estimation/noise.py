@@ -67,7 +67,8 @@ def shrunk(covariance: Array, errors: Array) -> Array:
     upper = np.triu(np.ones((size, size), bool), 1)
     correlations = np.clip(unit_diagonal(covariance)[upper], -1 + 1e-12, 1 - 1e-12)
     power, estimates = 1 / np.outer(errors, errors)[upper], np.arctanh(correlations)
-    probability, slab = posterior((estimates**2 * power)[:, None], power[:, None])
+    # The likelihood ratio keeps a normal tail further out than Fisher's z does.
+    probability, slab = posterior((-np.log1p(-(correlations**2)) * power)[:, None], power[:, None])
     result = np.zeros((size, size))
     result[upper] = np.tanh(estimates * np.maximum(2 * probability - 1, 0) / (1 + 1 / (slab * power)))
     return positive((result + result.T + np.eye(size)) * deviations * deviations[:, None], errors)
@@ -92,5 +93,10 @@ def with_least_eigenvalue(correlations: Array, least: float) -> Array:
 
 
 def is_correlated(covariance: Array) -> bool:
-    """Whether the others' noise explains enough of some series' to be worth the cost of using it: 3%."""
-    return bool(np.sum(unit_diagonal(covariance) ** 2, axis=1).max() > 1.03)
+    """Whether the others' noise explains enough to be worth the cost of using it.
+
+    That is 30% of some series' noise, or else 3% of some series' and 0.5% of the average one's.
+    """
+    variances = np.maximum(covariance.diagonal(), 1e-300)
+    explained = covariance**2 @ (1 / variances) / variances - 1
+    return bool(explained.max() > 0.3 or (explained.max() > 0.03 and explained.mean() > 0.005))

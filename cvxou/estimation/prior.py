@@ -80,17 +80,19 @@ def _likely_edges(
     """The likely edges, as targets and sources, and the weights that take them to their posterior means."""
     d, lags = sizes.shape
     sizes = (sizes * _lag_profile(found, sizes, edges) if lags > 1 else sizes)[:, None]
-    power, parts = found.precisions.diagonal(0, 2, 3) * sizes**2, found.pulls * sizes
-    squares = np.repeat((found.chi_squares / lags)[..., None], lags, axis=2)
+    power = found.precisions.diagonal(0, 2, 3) * sizes**2
+    squares = np.broadcast_to((found.chi_squares / lags)[..., None], power.shape).copy()
     # The lags of an edge that may be chosen are turned into independent parts.
     strong = np.nonzero(edges & (found.chi_squares > 1.5 * lags * chance) & (lags > 1))
     power[strong], turn = np.linalg.eigh(found.precisions[strong] * sizes[strong[0]] * sizes[strong[0]].mT)
     power[strong] = np.maximum(power[strong], 1e-12)
-    squares[strong] = (parts[strong][:, None] @ turn)[:, 0] ** 2 / power[strong]
+    squares[strong] = (found.pulls[strong][:, None] * sizes[strong[0]] @ turn)[:, 0] ** 2 / power[strong]
     probability = np.zeros((d, d))
-    probability[edges], slab = posterior(
-        (squares / chance[..., None])[edges], (power / chance[..., None])[edges]
+    places = np.flatnonzero(edges)
+    squares, power = (
+        (part / chance[..., None]).reshape(-1, lags).take(places, 0) for part in (squares, power)
     )
+    probability.ravel()[places], slab = posterior(squares, power)
     likely = np.nonzero(probability > UNLIKELY)
     faded = (logit(probability[likely]) - logit(UNLIKELY)) * np.sqrt(steps) / FADE
     shares = probability[likely] * np.minimum(faded, 1)

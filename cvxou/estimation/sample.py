@@ -153,11 +153,6 @@ class Sample:
         known = np.linalg.qr(root @ (loadings / np.sqrt(variances)[:, None]))[0]
         return self.innovations @ (root - root @ known @ known.T).astype(np.float32)
 
-    @property
-    def uncorrelated(self) -> bool:
-        """Whether `white` is so. Too few steps cannot be whitened."""
-        return self.count >= 3 * self.size or not self.correlated
-
     def pairs(self, lag: int) -> tuple[float, float]:
         """The number of pairs of steps this far apart, and their innovations' expected sum of products.
 

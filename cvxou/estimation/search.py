@@ -110,8 +110,9 @@ def _tried(loop: Loop, latest: Round, name: str, state: State) -> Round | None:
         larger = loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
     except (ValueError, FloatingPointError):
         return None
-    # A driver blinds the likelihood to one direction, which only a better forecast can justify.
-    return None if name == "hidden" and _akaike(larger) > _akaike(latest) else larger
+    # A driver blinds the likelihood to one direction. If nothing else pins it down, forecasts suffer.
+    worse = np.mean(np.log((larger.raw_errors + 1e-300) / (latest.raw_errors + 1e-300))) > 0.05
+    return None if name == "hidden" and worse else larger
 
 
 def _akaike(latest: Round) -> float:

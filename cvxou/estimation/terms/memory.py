@@ -35,7 +35,8 @@ def _own(sample: Sample) -> Check:
     squares[0] = squares[0] / np.maximum(sample.pairs(1)[0] ** -1 / sample.echo.errors**2, 0.1)
     totals, lags = np.cumsum(squares, axis=0), np.arange(1, CROSS_LAGS + 1)
     tails = chdtrc(lags * sample.size, totals.sum(axis=1)), sample.size * chdtrc(lags, totals.max(axis=1))
-    least = np.min(tails if sample.uncorrelated else tails[1])
+    # With few steps the series cannot be whitened, and a sum over them would show each one's small bias.
+    least = np.min(tails if sample.count >= 3 * sample.size else tails[1])
     return Check(float(totals[-1].mean() / CROSS_LAGS), min(2 * CROSS_LAGS * float(least), 1.0))
 
 
