@@ -193,7 +193,7 @@ def _file(name: str, options: Options) -> Source:
 
 
 def _unchanged(path: Path, name: str) -> Callable[[], Any]:
-    """A function that raises an error if the file is no longer as it is."""
+    """A function that raises an error once the file has changed."""
 
     def check(before: Any = None) -> Any:
         with reading(name):

@@ -63,10 +63,7 @@ def conclude(loop: Loop) -> Conclusion:
 
     units = estimate.units / to_data
     units[:, :d] /= np.where(model.stretch != 0, model.stretch, 1.0)
-    jumps, judge = (
-        latest.sample.moments.jumps,
-        _validation(latest, model, problem, solution.coef, units, penalty.lam),
-    )
+    jumps = latest.sample.moments.jumps
     rows, series = jumps.largest.table[:, :2].T.astype(np.intp)
     return Conclusion(
         model=model.rescaled(scale),
@@ -79,7 +76,7 @@ def conclude(loop: Loop) -> Conclusion:
         evidence=Evidence(*lagged, *same_step),
         findings=remarks.findings(loop, latest, searched.checks),
         path_sums=_path_sums(latest, scale[:d]),
-        validation=judge,
+        validation=_validation(latest, model, problem, solution.coef, units, penalty.lam),
         jumps=Jumps(jumps.counts, rows, series, jumps.largest.table[:, 2] * scale[series]),
         reverting=latest.newton.persistence.reverting,
         steps=jumps.steps,
@@ -98,10 +95,8 @@ def certified(latest: Round, penalty: Penalty) -> tuple[Problem, Solution]:
 
     try:
         return attempt(loss)
-    except (
-        NotCertifiedError,
-        ValueError,
-    ):  # a stiffer problem with the same gradient has the same fixed point
+    except (NotCertifiedError, ValueError):
+        # A stiffer problem with the same gradient has the same fixed point.
         assert loss.precision is not None
         precision = loss.precision * (1 + 1e-6 * np.eye(len(coef)))
         return attempt(

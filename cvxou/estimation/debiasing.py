@@ -13,6 +13,7 @@ import numpy as np
 from cvxou.checks import Array, Mask
 from cvxou.convex.loss import Loss
 from cvxou.estimation.conditional import Conditional, conditional, partial
+from cvxou.estimation.discretisation import typical_bin
 from cvxou.estimation.likelihood import Quadratic
 from cvxou.estimation.newton import Estimate, minimise
 from cvxou.estimation.regression import pope_bias
@@ -91,7 +92,7 @@ def unpenalised(
 def _score_bias(estimate: Estimate, quadratic: Quadratic, means: int) -> Array:
     """What least squares' small-sample bias adds to the gradient."""
     model, data = estimate.state.model, estimate.likelihood.data
-    typical = int(np.abs(np.log(data.lengths / model.dt)).argmin())
+    typical = typical_bin(data.lengths, model.dt)
     half, bias = estimate.point.transitions[estimate.point.middle, typical], np.zeros_like(quadratic.units)
     total = data.lengths[typical] * pope_bias(model, data, means) / estimate.state.design_effect
     bias[:, : model.size] = -product(half.T, total, half.T)

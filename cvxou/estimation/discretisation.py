@@ -68,6 +68,11 @@ def _taylor(drift: Array, lengths: Array, diffusion: Array | None, tol: float) -
     return Flow(transition, integral, noise)
 
 
+def typical_bin(lengths: Array, typical: float) -> int:
+    """The place of the length that is nearest to the typical step, as a ratio."""
+    return int(np.abs(np.log(lengths / typical)).argmin())
+
+
 def step_bins(steps: Array, typical: float) -> Index:
     """The bin of each step. Steps of length zero go into the first."""
     ratios = np.maximum(steps / typical, 2.0**-BINS)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cvxou.checks import Array, Index, Mask
 from cvxou.data import Chunk
 from cvxou.estimation import kalman
-from cvxou.estimation.discretisation import step_histogram, step_lengths
+from cvxou.estimation.discretisation import step_histogram, step_lengths, typical_bin
 from cvxou.estimation.kalman import CUT
 from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.sparsity import inverse, product
@@ -52,7 +52,7 @@ class Filter:
 
     def __init__(self, model: Model, scale: Array, lengths: Array, spread: Array | None = None) -> None:
         self.model, self.scale, self.lengths, d = model, scale, lengths, model.size
-        self.typical = int(np.abs(np.log(lengths / model.dt)).argmin())
+        self.typical = typical_bin(lengths, model.dt)
         steps = model.steps(lengths, noise=True)
         self.moves = -product(steps.integral, model.coef)
         """(bins, d, p): the expected increment is this times the regressors, plus `offsets`."""

@@ -12,7 +12,6 @@ from cvxou.estimation.model import Model
 from cvxou.estimation.sample import Sample
 from cvxou.estimation.spike_and_slab import posterior
 from cvxou.estimation.terms import hidden
-from cvxou.linalg import unit_diagonal
 
 SHOCK_VALUES = 2**16
 """The size of the sample of forecast errors that a model keeps."""
@@ -52,8 +51,7 @@ def _shock_cov(latest: Round, model: Model) -> Array:
         covariance, np.maximum(covariance.diagonal(), model.diffusion.diagonal() * model.dt * 0.02)
     )
     # What missing cells add can take an eigenvalue below zero.
-    deviations = np.sqrt(covariance.diagonal())
-    return noise.with_least_eigenvalue(unit_diagonal(covariance), 0.0) * np.outer(deviations, deviations)
+    return noise.with_least_eigenvalue(covariance, 0.0)
 
 
 def _shocks(sample: Sample) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from cvxou.checks import Array, Mask
 from cvxou.convex.loss import Loss
+from cvxou.estimation.discretisation import typical_bin
 from cvxou.estimation.model import Model, innovation_cov
 from cvxou.estimation.noise import is_correlated
 from cvxou.estimation.regression import Regression, pope_bias
@@ -81,7 +82,7 @@ class Likelihood:
         self.data, self.model = data, model
         bin_weights = (np.ones(len(lengths)) if bins is None else bins) / state.design_effect
         steps = model.steps(lengths, noise=True, tol=1e-10)
-        typical = int(np.abs(np.log(lengths / model.dt)).argmin())
+        typical = typical_bin(lengths, model.dt)
         self.covariances = covariances = innovation_cov(
             steps.transition, steps.noise, model.measurement_var, typical
         )

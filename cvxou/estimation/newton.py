@@ -85,16 +85,16 @@ class Newton:
         weights[:, : model.size] *= self.persistence.spurious
         euler = replace(euler, coef=minimise(loss, weights, own * quadratic.units) / quadratic.units)
         # Large edges that cancel in Euler's transition need not do so in the exact one.
-        starts = [
-            start.logarithm(replace(model, coef=coef), step, data.dof @ short) for coef in (euler.coef, own)
-        ]
+        guess = start.logarithm(replace(model, coef=euler.coef), step, data.dof @ short)
         with np.errstate(over="ignore", invalid="ignore"):
-            misfit = data.residual_square(Point(starts[0], data.lengths).moves)[short].sum(axis=0).diagonal()
-        return replace(state, model=starts[0 if np.all(misfit <= 4 * square) else 1])
+            misfit = data.residual_square(Point(guess, data.lengths).moves)[short].sum(axis=0).diagonal()
+        if not np.all(misfit <= 4 * square):
+            guess = start.logarithm(replace(model, coef=own), step, data.dof @ short)
+        return replace(state, model=guess)
 
     def __call__(self, state: State, penalty: Penalty, tol: float) -> Estimate:
         """Step until no entry moves by `tol` standard errors."""
-        rough, ridge, given = tol >= ROUGH, self.least_ridge, penalty.weights
+        rough, ridge = tol >= ROUGH, self.least_ridge
         point, last = self._point(state.model, rough), np.zeros_like(state.pattern)
         likelihood = None
         for turn in range(1, MOST_STEPS + 1):
@@ -116,7 +116,7 @@ class Newton:
                 point = self._point(replace(model, coef=(model.coef + held.coef) / 2), rough)
             else:
                 point = estimate.point
-            if given is None and turn == LEARNING_ROUNDS:
+            if turn == LEARNING_ROUNDS:
                 penalty = replace(penalty, weights=estimate.weights)
             last, ridge = change, np.clip(ridge / 4, self.least_ridge, 1000)
         return estimate

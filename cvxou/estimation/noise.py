@@ -76,20 +76,19 @@ def shrunk(covariance: Array, errors: Array) -> Array:
 
 def positive(covariance: Array, errors: Array) -> Array:
     """With no eigenvalue within the error of the estimate, since the precision would magnify that."""
-    correlations, deviations = unit_diagonal(covariance), np.sqrt(covariance.diagonal())
     least = min(len(errors) * np.median(errors) ** 2, 0.5)
-    if np.abs(correlations).sum(axis=1).max() < 2 - least:
+    if np.abs(unit_diagonal(covariance)).sum(axis=1).max() < 2 - least:
         return covariance
-    return with_least_eigenvalue(correlations, least) * deviations * deviations[:, None]
+    return with_least_eigenvalue(covariance, least)
 
 
-def with_least_eigenvalue(correlations: Array, least: float) -> Array:
-    """Blended with the identity, as little as will do."""
-    series = linked(correlations)
-    block = correlations if series is None else correlations[np.ix_(series, series)]
-    lowest = min(np.linalg.eigvalsh(block)[0], least)
+def with_least_eigenvalue(covariance: Array, least: float) -> Array:
+    """Blended with its diagonal, as little as will give its correlations this eigenvalue."""
+    series = linked(covariance)
+    block = covariance if series is None else covariance[np.ix_(series, series)]
+    lowest = min(np.linalg.eigvalsh(unit_diagonal(block))[0], least)
     blend = (least - lowest) / (1 - lowest)
-    return (1 - blend) * correlations + blend * np.eye(len(correlations))
+    return (1 - blend) * covariance + blend * np.diag(covariance.diagonal())
 
 
 def is_correlated(covariance: Array) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cvxou.checks import Array
+from cvxou.estimation.discretisation import typical_bin
 from cvxou.estimation.filter import Filter
 from cvxou.estimation.model import Model
 from cvxou.estimation.moments import Moments, PanelSums, path_table
@@ -104,7 +105,7 @@ def pope_bias(model: Model, data: Regression, means: int) -> Array:
     A few quantiles of the diagonal stand for the transition's eigenvalues. Each inverse is damped at
     2 / steps, past which this first-order expansion fails.
     """
-    d, step = model.size, data.lengths[[np.abs(np.log(data.lengths / model.dt)).argmin()]]
+    d, step = model.size, data.lengths[[typical_bin(data.lengths, model.dt)]]
     identity, damping = np.eye(d), 2 * step[0] / (data.lengths @ data.counts)
     transition = identity - product(model.steps(step, tol=1e-6).integral[0], model.coef[:, :d])
 

@@ -110,9 +110,11 @@ def _tried(loop: Loop, latest: Round, name: str, state: State) -> Round | None:
         larger = loop.agree(replace(state, model=latest.noise_refitted(state.model)), Penalty(), afresh)
     except (ValueError, FloatingPointError):
         return None
+    if name != "hidden":
+        return larger
     # A driver blinds the likelihood to one direction. If nothing else pins it down, forecasts suffer.
     worse = np.mean(np.log((larger.raw_errors + 1e-300) / (latest.raw_errors + 1e-300))) > 0.05
-    return None if name == "hidden" and worse else larger
+    return None if worse else larger
 
 
 def _akaike(latest: Round) -> float:

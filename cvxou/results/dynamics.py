@@ -1,7 +1,6 @@
 """What a model implies. Every factorisation is taken in standard units, so the data's units cannot matter."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.sparse import csr_array
 from cvxou.checks import EPS, Array
 from cvxou.estimation.discretisation import flow
 from cvxou.estimation.model import Model
+from cvxou.runtime import cached_property
 
 DIGITS = 24
 """A part of a step is taken to this many binary digits."""

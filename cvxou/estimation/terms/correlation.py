@@ -33,10 +33,10 @@ def check(sample: Sample) -> Check:
     statistic = float(
         np.sum(factor(gram).whiten(common[None] @ levels) ** 2) / np.mean(common[sample.rows.used] ** 2)
     )
-    if statistic < 2 * len(gram):  # by Akaike's criterion, following the common moves would gain nothing
-        return Check(statistic / len(gram), chdtrc(len(gram), statistic), level=0.0)
+    # Below twice its degrees of freedom, following the common moves gains nothing by Akaike's criterion.
     # On a short path the correlations gain little, so the size of the test is d / steps if that is larger.
-    return Check(statistic / len(gram), chdtrc(len(gram), statistic), max(LEVEL, d / sample.count))
+    size = 0.0 if statistic < 2 * len(gram) else max(LEVEL, d / sample.count)
+    return Check(statistic / len(gram), chdtrc(len(gram), statistic), size)
 
 
 def propose(sample: Sample) -> State:
